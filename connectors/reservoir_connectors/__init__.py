@@ -1,0 +1,1 @@
+"""Connectors, and the runtime that moves their rows into Kafka."""

@@ -1,0 +1,32 @@
+"""The `reservoir` command."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from reservoir.errors import ReservoirError
+from reservoir.progress import note
+from reservoir_console.commands import connect, data, stack, table
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--project", type=Path, default=Path(), metavar="DIR", help="The project's folder.")
+@click.version_option(package_name="reservoir-platform")
+@click.pass_context
+def cli(context: click.Context, project: Path) -> None:
+    """Fill Kafka topics, store them exactly once in a lake, and query both with SQL."""
+    context.obj = project
+
+
+for family in (stack, data, table, connect):
+    for command in family.COMMANDS:
+        cli.add_command(command)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="reservoir")
+    except (ReservoirError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,36 @@
+"""Reports for people and for programs, on standard output."""
+
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+
+def print_json(report: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(report)).decode())
+
+
+def print_grid(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
+    """Print rows under headings, with the columns numbered in `right` aligned to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, heading in enumerate(headings):
+        grid.add_column(
+            Text(printable(heading)), justify="right" if number in right else "left", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    # Folding a wide result into a narrow window makes it unreadable, so it may overflow instead.
+    width = max(shutil.get_terminal_size().columns, 16 * len(headings)) if sys.stdout.isatty() else 100_000
+    Console(width=width).print(grid)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that data cannot steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)

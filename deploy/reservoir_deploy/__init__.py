@@ -1,0 +1,1 @@
+"""The local stack: its services and their supervisor."""

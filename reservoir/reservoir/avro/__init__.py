@@ -1,0 +1,1 @@
+"""Avro to Arrow and back, a column at a time."""

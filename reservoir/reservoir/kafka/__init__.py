@@ -1,0 +1,1 @@
+"""Our use of the Kafka client: connections, topics and messages as Arrow."""

@@ -1,0 +1,159 @@
+"""Clients for one Kafka cluster, and the questions that we ask of it."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from reservoir.errors import ReservoirError, Unavailable
+
+TIMEOUT = 5.0
+client_log = logging.getLogger("reservoir.kafka")
+client_log.addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    id: str  # changes when the topic is deleted and created again
+    partitions: int
+
+
+class Cluster:
+    """Failures are raised as `Unavailable` if they may pass, and otherwise as `ReservoirError`."""
+
+    def __init__(self, config: Mapping[str, Any], project: str, *, read_only: bool = False) -> None:
+        self.project = project
+        self.read_only = read_only
+        self.servers = str(config["bootstrap.servers"])
+        self._config = {
+            "client.id": project,
+            "logger": client_log,
+            "reconnect.backoff.max.ms": 1000,
+            **config,
+        }
+
+    def own_name(self, purpose: str) -> str:
+        """The name of one of our groups or transactional ids."""
+        return f"{self.project}.{purpose}"
+
+    def own_topic(self, purpose: str) -> str:
+        return f"_{self.own_name(purpose)}"
+
+    def consumer(self, group: str, config: Mapping[str, Any]) -> Consumer:
+        """A consumer that reads only committed records and never moves or stores an offset unasked."""
+        safe = {
+            "group.id": self.own_name(group),
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+            "allow.auto.create.topics": False,
+        }
+        with self.errors("create a consumer"):
+            return Consumer({**self._config, **safe, **config})
+
+    def producer(self, config: Mapping[str, Any]) -> Producer:
+        self.require_writable("produce records")
+        with self.errors("create a producer"):
+            return Producer({**self._config, **config})
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        with self.errors("create a client"):
+            return AdminClient({**self._config, "allow.auto.create.topics": False})
+
+    def require_writable(self, action: str) -> None:
+        if self.read_only:
+            raise ReservoirError(f"Cannot {action}, since `kafka.read_only` is set. Remove that setting.")
+
+    def topic_names(self) -> list[str]:
+        with self.errors("list topics"):
+            return sorted(self.admin.list_topics(timeout=TIMEOUT).topics)
+
+    def describe(self, name: str) -> Topic | None:
+        """None if there is no such topic."""
+        with self.errors(f"describe topic {name}"):
+            try:
+                answer = self.admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
+                found = answer[name].result()
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    return None
+                raise
+        return Topic(name, str(found.topic_id), len(found.partitions))
+
+    def topic_config(self, name: str) -> dict[str, str]:
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        with self.errors(f"read the settings of topic {name}"):
+            entries = self.admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
+        return {key: entry.value for key, entry in entries.items()}
+
+    def ensure_topic(self, name: str, partitions: int = -1, config: Mapping[str, str] | None = None) -> Topic:
+        """Create a topic unless it exists, and wait until the cluster knows of it."""
+        if found := self.describe(name):
+            return found
+        self.require_writable(f"create topic {name}")
+        with self.errors(f"create topic {name}"):
+            try:
+                wanted = NewTopic(name, partitions, config=dict(config or {}))
+                self.admin.create_topics([wanted], request_timeout=4 * TIMEOUT)[name].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+        for _ in range(200):
+            if found := self.describe(name):
+                return found
+            time.sleep(0.025)
+        raise Unavailable(f"Kafka at {self.servers} created topic {name}, but does not list it yet.")
+
+    def offsets(
+        self,
+        topic: Topic,
+        end: Literal["oldest", "stable", "newest"],
+        partitions: Iterable[int] | None = None,
+    ) -> dict[int, int]:
+        """An offset for each partition. `stable` stops at the first open transaction; `newest` does not."""
+        spec = OffsetSpec.earliest() if end == "oldest" else OffsetSpec.latest()
+        level = IsolationLevel.READ_UNCOMMITTED if end == "newest" else IsolationLevel.READ_COMMITTED
+        numbers = range(topic.partitions) if partitions is None else partitions
+        asked = {TopicPartition(topic.name, number): spec for number in numbers}
+        with self.errors(f"list the offsets of topic {topic.name}"):
+            answers = self.admin.list_offsets(asked, isolation_level=level, request_timeout=TIMEOUT)
+            return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+    @contextmanager
+    def errors(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as raised:
+            error = raised.args[0]
+            text = f"Could not {action} on Kafka at {self.servers}: {error.str()}."
+            if error.code() in _OURS_TO_MEND:
+                raise ReservoirError(f"{text} Check [kafka] in reservoir.toml.") from raised
+            raise Unavailable(f"{text} Check the broker and credentials with `reservoir doctor`.") from raised
+
+
+_OURS_TO_MEND = {
+    KafkaError._INVALID_ARG,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}

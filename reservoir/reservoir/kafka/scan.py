@@ -1,0 +1,55 @@
+"""Reading known ranges of a topic, outside any consumer group."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from reservoir.errors import Unavailable
+from reservoir.kafka.cluster import Cluster
+
+PATIENCE = 15.0
+
+
+def scan(cluster: Cluster, topic: str, spans: Mapping[int, range]) -> Iterator[list[Message]]:
+    """Yield the committed records in each partition's span of offsets, in order within a partition.
+
+    A partition is done when a record or the end of the partition reaches its span's end: waiting for
+    a last record would hang behind transaction markers.
+    """
+    ends = {partition: span.stop for partition, span in spans.items() if span}
+    if not ends:
+        return
+    consumer = cluster.consumer(
+        "scan", {"enable.partition.eof": True, "fetch.wait.max.ms": 5, "fetch.queue.backoff.ms": 5}
+    )
+    try:
+        with cluster.errors(f"read topic {topic}"):
+            consumer.assign([TopicPartition(topic, partition, spans[partition].start) for partition in ends])
+            heard = time.monotonic()
+            while ends:
+                messages = consumer.consume(10_000, 0.005)
+                if not messages and time.monotonic() - heard > PATIENCE:
+                    raise Unavailable(f"Kafka at {cluster.servers} stopped answering while {topic} was read.")
+                if records := _within(messages, ends):
+                    yield records
+                if messages:
+                    heard = time.monotonic()
+    finally:
+        consumer.close()
+
+
+def _within(messages: list[Message], ends: dict[int, int]) -> list[Message]:
+    """Keep the records before their partition's end, and strike finished partitions from `ends`."""
+    records = []
+    for message in messages:
+        partition, offset, error = message.partition(), message.offset(), message.error()
+        if error and error.code() != KafkaError._PARTITION_EOF:
+            raise KafkaException(error)
+        if partition not in ends or offset is None:
+            continue
+        if not error and offset < ends[partition]:
+            records.append(message)
+        if offset + (not error) >= ends[partition]:
+            del ends[partition]
+    return records

@@ -1,0 +1,1 @@
+"""Lake tables: Parquet files under a Delta log."""

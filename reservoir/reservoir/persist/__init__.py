@@ -1,0 +1,1 @@
+"""The persister, which stores topics in lake tables exactly once."""

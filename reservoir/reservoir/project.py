@@ -1,0 +1,95 @@
+"""A project: a folder with `reservoir.toml`, and the way to its broker, registry and lake."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reservoir.errors import ReservoirError, StackStopped
+from reservoir.settings import Settings, read_settings
+from reservoir.state import USERNAME, LocalState
+
+if TYPE_CHECKING:
+    from reservoir.kafka.cluster import Cluster
+    from reservoir.registry.client import Registry
+
+SETTINGS_FILE = "reservoir.toml"
+
+
+class Project:
+    def __init__(self, root: Path, settings: Settings) -> None:
+        self.root = root
+        self.settings = settings
+        self.name = settings.project.name
+        self.state = LocalState(root / "data")
+
+    def address(self, service: str) -> str:
+        """The `host:port` of one of this project's running services."""
+        if address := self.state.address(service):
+            return address
+        raise StackStopped(service)
+
+    def kafka_config(self) -> dict[str, str | int | float | bool]:
+        """What any Kafka client needs to reach the project's cluster."""
+        kafka = self.settings.kafka
+        if kafka.bootstrap_servers is None:
+            return {
+                "bootstrap.servers": self.address("kafka"),
+                "security.protocol": "SASL_PLAINTEXT",
+                "sasl.mechanism": "PLAIN",
+                "sasl.username": USERNAME,
+                "sasl.password": self.state.secrets().kafka_password,
+            }
+        named = {
+            "bootstrap.servers": kafka.bootstrap_servers,
+            "security.protocol": kafka.security_protocol,
+            "sasl.mechanism": kafka.sasl_mechanism,
+            "sasl.username": kafka.sasl_username,
+            "sasl.password": kafka.sasl_password,
+        }
+        return {**kafka.client, **{key: value for key, value in named.items() if value}}
+
+    def registry_url(self) -> str:
+        """The registry's URL. That of the built-in one holds its credentials."""
+        if self.settings.registry.url:
+            return self.settings.registry.url
+        address = self.address("registry")
+        return f"http://{USERNAME}:{self.state.secrets().token}@{address}"
+
+    def lake_uri(self) -> str:
+        uri = self.settings.lake.uri.removeprefix("file://")
+        return uri.rstrip("/") if "://" in uri else str(self.root / Path(uri).expanduser())
+
+    def cluster(self) -> "Cluster":
+        from reservoir.kafka.cluster import Cluster
+
+        return Cluster(self.kafka_config(), self.name, read_only=self.settings.kafka.read_only)
+
+    @cached_property
+    def registry(self) -> "Registry":
+        from reservoir.registry.client import Registry
+
+        return Registry(self.registry_url, self.settings.registry.client, self.settings.kafka.read_only)
+
+
+def open_project(path: str | os.PathLike[str] = ".") -> Project:
+    root = Path(path).expanduser().resolve()
+    if not (root / SETTINGS_FILE).is_file():
+        raise ReservoirError(
+            f"{root} is not a project: it has no {SETTINGS_FILE}. "
+            "Create one with `reservoir init`, or name one with `--project DIR`."
+        )
+    environment = _without_own_stack(os.environ, LocalState(root / "data"))
+    return Project(root, read_settings(root / SETTINGS_FILE, environment))
+
+
+def _without_own_stack(environment: Mapping[str, str], state: LocalState) -> Mapping[str, str]:
+    """Exporting what `reservoir env` printed must not turn our own services into outside ones."""
+    own: list[str] = []
+    if secrets := state.saved_secrets():
+        if environment.get("RESERVOIR_KAFKA_SASL_PASSWORD") == secrets.kafka_password:
+            own.append("RESERVOIR_KAFKA_")
+        if secrets.token in environment.get("RESERVOIR_REGISTRY_URL", ""):
+            own.append("RESERVOIR_REGISTRY_URL")
+    return {name: value for name, value in environment.items() if not name.startswith(tuple(own))}

@@ -1,0 +1,1 @@
+"""SQL over lake tables, their Kafka tails and views."""

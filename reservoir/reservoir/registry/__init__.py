@@ -1,0 +1,1 @@
+"""The schema registry: our server, and the client for any Confluent-compatible one."""

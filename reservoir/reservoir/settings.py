@@ -1,0 +1,182 @@
+"""The settings in `reservoir.toml`, with their overrides from the environment."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec import Meta, field
+
+from reservoir.errors import ReservoirError, suggestion
+from reservoir.units import Bytes, Quantity, Seconds
+
+Period = Literal["hour", "day", "month"]
+Options = dict[str, str | int | float | bool]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True):
+    pass
+
+
+class ProjectSettings(Section, frozen=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=100)]
+
+
+class KafkaSettings(Section, frozen=True):
+    bootstrap_servers: str | None = None
+    read_only: bool = False
+    security_protocol: str | None = None
+    sasl_mechanism: str | None = None
+    sasl_username: str | None = None
+    sasl_password: str | None = None
+    client: Options = field(default_factory=dict)
+
+
+class RegistrySettings(Section, frozen=True):
+    url: str | None = None
+    builtin: bool = False
+    client: Options = field(default_factory=dict)
+
+
+class LakeSettings(Section, frozen=True):
+    uri: str = "data/lake"
+    options: Options = field(default_factory=dict)
+    history: Seconds = Seconds(7 * 86400)
+
+
+class PersistSettings(Section, frozen=True):
+    topics: list[str] | None = None
+    commit_interval: Seconds = Seconds(30)
+    workers: Annotated[int, Meta(ge=1)] = 1
+    memory: Bytes = Bytes(512 * 2**20)
+    session_timeout: Seconds = Seconds(6)
+
+
+class QuerySettings(Section, frozen=True):
+    max_tail: Annotated[int, Meta(ge=0)] = 5_000_000
+    tail_memory: Bytes = Bytes(1024 * 2**20)
+
+
+class StackSettings(Section, frozen=True):
+    kafka_port: Port = 9092
+    registry_port: Port = 8081
+    console_port: Port = 8080
+    kafka_heap: Bytes = Bytes(512 * 2**20)
+    maven_repository: str | None = None
+
+
+class TableSettings(Section, frozen=True):
+    topic: str | None = None
+    description: str | None = None
+    event_time: str | None = None
+    partition: Period = "month"
+    lateness: Seconds = Seconds(3600)
+    format: Literal["avro", "json"] | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+
+
+class Settings(Section, frozen=True):
+    project: ProjectSettings
+    kafka: KafkaSettings = KafkaSettings()
+    registry: RegistrySettings = RegistrySettings()
+    lake: LakeSettings = LakeSettings()
+    persist: PersistSettings = PersistSettings()
+    query: QuerySettings = QuerySettings()
+    stack: StackSettings = StackSettings()
+    tables: dict[str, TableSettings] = field(default_factory=dict)
+
+    @property
+    def local_broker(self) -> bool:
+        return self.kafka.bootstrap_servers is None
+
+    @property
+    def builtin_registry(self) -> bool:
+        return self.registry.url is None
+
+
+def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_keys(written, Settings, "")
+        _override(written, environment)
+        settings = msgspec.convert(_expand(written, environment), Settings, strict=False, dec_hook=_quantity)
+        _check_together(settings, written)
+    except UnicodeDecodeError:
+        raise ReservoirError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ReservoirError(f"{path} is not valid TOML: {error}.") from None
+    except ValueError as error:
+        raise ReservoirError(f"Bad setting in {path}: {str(error).replace('`$.', '`')}") from None
+    return settings
+
+
+def _quantity(kind: type[Quantity], written: object) -> Quantity:
+    return kind.parse(written)
+
+
+def _check_keys(written: object, kind: Any, prefix: str) -> None:
+    """Refuse unknown keys. Values are left to msgspec."""
+    if not isinstance(written, dict):
+        return
+    if get_origin(kind) is dict:
+        for name, value in written.items():
+            _check_keys(value, get_args(kind)[1], f"{prefix}{name}.")
+    elif isinstance(kind, type) and issubclass(kind, Section):
+        known = get_type_hints(kind)
+        for key, value in written.items():
+            if key not in known:
+                hint = suggestion(key, known) or f" The keys here are {', '.join(known)}."
+                raise ValueError(f"`{prefix}{key}` is unknown.{hint}")
+            _check_keys(value, known[key], f"{prefix}{key}.")
+
+
+def _override(written: dict[str, Any], environment: Mapping[str, str]) -> None:
+    sections = {name: kind for name, kind in get_type_hints(Settings).items() if name != "tables"}
+    for variable, value in environment.items():
+        match = re.fullmatch(r"RESERVOIR_([A-Z]+)_(\w+)", variable)
+        if not match or (section := match[1].lower()) not in sections:
+            continue
+        key, known = match[2].lower(), sections[section].__struct_fields__
+        if key not in known:
+            hint = suggestion(variable, [f"RESERVOIR_{section}_{name}".upper() for name in known])
+            raise ReservoirError(f"The environment variable {variable} names no setting.{hint}")
+        if isinstance(values := written.setdefault(section, {}), dict):
+            values[key] = [part.strip() for part in value.split(",")] if key == "topics" else value
+
+
+def _expand(written: Any, environment: Mapping[str, str]) -> Any:
+    """Replace each `${env:NAME}` with the variable's value."""
+
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in environment:
+            raise ValueError(f"it uses {match[0]}, but {match[1]} is not set. Set that variable.")
+        return environment[match[1]]
+
+    if isinstance(written, dict):
+        return {key: _expand(value, environment) for key, value in written.items()}
+    if isinstance(written, list):
+        return [_expand(value, environment) for value in written]
+    return re.sub(r"\$\{env:(\w+)\}", variable, written) if isinstance(written, str) else written
+
+
+def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
+    if settings.registry.url and settings.registry.builtin:
+        raise ValueError("[registry] has both `url` and `builtin = true`. Keep one.")
+    if settings.local_broker:
+        if written.get("kafka"):
+            raise ValueError("[kafka] needs `bootstrap_servers`. Leave the section out for a local broker.")
+    elif not settings.registry.url and not settings.registry.builtin:
+        raise ValueError('with [kafka] set, [registry] needs `url = "http://..."` or `builtin = true`.')
+    if settings.kafka.read_only and settings.registry.builtin:
+        raise ValueError(
+            "the built-in registry writes to Kafka, which `kafka.read_only` forbids. Set `registry.url`."
+        )
+    for name in settings.tables:
+        if not re.fullmatch(r"[a-z0-9_]+", name):
+            raise ValueError(
+                f"[tables.{name}] is not a table name. Use lower-case letters, digits and `_`, "
+                'and name the topic inside it: `topic = "..."`.'
+            )
