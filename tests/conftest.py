@@ -1,0 +1,89 @@
+"""Real servers, started once for the whole run. They die with pytest, even if it is killed."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from reservoir_deploy.broker import Broker
+from reservoir_deploy.scaffold import init_project
+from support import free_port, missing, unique, wait_until
+
+
+class SharedBroker:
+    def __init__(self, folder):
+        self._broker = Broker(init_project(folder))
+        self._start(free_port())
+        self.config = self._broker.client_config()
+
+    def _start(self, port):
+        self._process = self._broker.start(port)
+        wait_until(lambda: self._broker.answers() or self._process.poll() is not None, timeout=120)
+        assert self._process.poll() is None, self._broker.log.read_text()
+
+    def kill(self):
+        self._process.kill()
+
+    def restart(self):
+        """`kill -9` the broker, start it on the same port, and return when it answers."""
+        self.kill()
+        self._start(self._broker.port)
+
+
+def write_project(root, toml):
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "reservoir.toml").write_text(f'[project]\nname = "{unique("test")}"\n{toml}')
+    return init_project(root)
+
+
+def kafka_section(config):
+    keys = "".join(f"{key.replace('.', '_')} = {json.dumps(value)}\n" for key, value in config.items())
+    return f"[kafka]\n{keys}"
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """One Kafka. `.config` is a client's configuration; `.restart()` kills it and starts it again."""
+    shared = SharedBroker(tmp_path_factory.mktemp("broker"))
+    yield shared
+    shared.kill()
+
+
+@pytest.fixture(scope="session")
+def registry_url(broker, tmp_path_factory):
+    """The URL, credentials included, of one built-in registry on `broker`."""
+    toml = f"{kafka_section(broker.config)}[registry]\nbuiltin = true\n[stack]\nregistry_port = 0\n"
+    project = write_project(tmp_path_factory.mktemp("registry"), toml)
+    from reservoir_deploy.stack import running
+
+    with running(project, only=["registry"]):
+        yield project.registry_url()
+
+
+@pytest.fixture
+def make_project(broker, registry_url, tmp_path):
+    """Makes projects to which `broker` and `registry_url` are an outside cluster.
+
+    `extra_toml` follows the keys of `[kafka]`, so it may begin with more of them, such as `read_only`.
+    """
+
+    def make(extra_toml=""):
+        toml = f'[registry]\nurl = "{registry_url}"\n{kafka_section(broker.config)}{extra_toml}\n'
+        return write_project(tmp_path / unique("project"), toml)
+
+    return make
+
+
+@pytest.fixture
+def offline_project(tmp_path):
+    """A project with default settings, whose stack is not running."""
+    return write_project(tmp_path / "offline", "")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    folder = os.environ.get("RESERVOIR_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        missing("The folder of public test data named by RESERVOIR_TEST_DATA")
+    return Path(folder)
