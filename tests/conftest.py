@@ -8,6 +8,7 @@ import pytest
 
 from reservoir_deploy.broker import Broker
 from reservoir_deploy.scaffold import init_project
+from reservoir_deploy.stack import running
 from support import free_port, missing, unique, wait_until
 
 
@@ -55,8 +56,6 @@ def registry_url(broker, tmp_path_factory):
     """The URL, credentials included, of one built-in registry on `broker`."""
     toml = f"{kafka_section(broker.config)}[registry]\nbuiltin = true\n[stack]\nregistry_port = 0\n"
     project = write_project(tmp_path_factory.mktemp("registry"), toml)
-    from reservoir_deploy.stack import running
-
     with running(project, only=["registry"]):
         yield project.registry_url()
 

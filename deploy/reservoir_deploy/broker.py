@@ -19,6 +19,7 @@ from reservoir.state import USERNAME
 from reservoir_deploy.child import Child
 from reservoir_deploy.jars import class_path
 from reservoir_deploy.java import find_java
+from reservoir_deploy.logs import last_words, log_file
 from reservoir_deploy.ports import LOOPBACK, free_port, is_listening
 
 PINS = Path(__file__).with_name("kafka.pins")
@@ -93,7 +94,7 @@ class Broker:
         self._java += [f"-Djava.io.tmpdir={self._scratch}"]
         self._environment = {"CLASSPATH": jars}
         self._probe: AdminClient | None = None
-        self.log = project.state.folder("logs") / "kafka.log"
+        self.log = log_file(project.state, "kafka")
         self.port = 0
 
     def start(self, port: int, hold: Sequence[int] = ()) -> Child:
@@ -143,7 +144,7 @@ class Broker:
         finally:
             tool.kill()
         if status:
-            raise ReservoirError(f"Kafka could not prepare {self._folder}. The cause is in {self.log}.")
+            raise ReservoirError(f"Kafka could not prepare {self._folder}. {last_words(self.log)}")
 
     def _properties(self) -> str:
         while (controller_port := free_port()) == self.port:

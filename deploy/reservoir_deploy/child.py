@@ -31,6 +31,7 @@ class Child:
         keeper = [sys.executable, "-P", "-m", "reservoir_deploy.keeper"]
         self._keeper = subprocess.Popen(
             [*keeper, str(log.absolute()), json.dumps(list(inherit)), *command],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=cwd,
@@ -66,10 +67,13 @@ class Child:
 
     def kill(self) -> None:
         """Return once the command and its descendants are gone. Call it after a natural end too."""
-        assert self._keeper.stdin
+        lifeline = self._keeper.stdin
+        if lifeline is None or lifeline.closed:
+            return
         self._keeper.send_signal(signal.SIGCONT)
         group = self.pid
-        self._keeper.stdin.close()
+        with lifeline, contextlib.suppress(BrokenPipeError):
+            lifeline.write(b"\n")  # closing alone would go unnoticed if this process has forked
         if self._keeper.wait() < 0 and group:  # the keeper was killed before it could clean up
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, signal.SIGKILL)

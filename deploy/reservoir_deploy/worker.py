@@ -6,6 +6,7 @@ imports overlap the start of whatever it comes after. It answers with `Message`s
 
 import contextlib
 import logging
+import os
 import signal
 import socket
 import sys
@@ -19,6 +20,7 @@ from reservoir.errors import ReservoirError
 from reservoir.plugins import plugins
 from reservoir.project import open_project
 from reservoir.roles import Duty, Role
+from reservoir_deploy.logs import log_to
 
 
 class Orders(msgspec.Struct, frozen=True):
@@ -67,7 +69,18 @@ def work(orders: Orders) -> int:
         logging.error("%s", error)
         send(Message("failed", text=str(error)))
         return 1
+    except Exception:
+        logging.exception("%s crashed", orders.role)
+        return 1
     return 0
+
+
+def _exit(status: int) -> None:
+    """A thread that the role left running must not keep a dead role's process alive."""
+    last_resort = threading.Timer(2, os._exit, [status])
+    last_resort.daemon = True
+    last_resort.start()
+    sys.exit(status)
 
 
 def _stop_on_signals(stop: threading.Event) -> None:
@@ -76,12 +89,6 @@ def _stop_on_signals(stop: threading.Event) -> None:
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
 
 
-def log_to_stderr() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s - %(message)s")
-    for chatty in ("httpx", "httpx2"):  # they log the URL of every request, credentials included
-        logging.getLogger(chatty).setLevel(logging.WARNING)
-
-
 if __name__ == "__main__":
-    log_to_stderr()
-    sys.exit(work(msgspec.json.decode(sys.argv[1], type=Orders)))
+    log_to(logging.StreamHandler())
+    _exit(work(msgspec.json.decode(sys.argv[1], type=Orders)))

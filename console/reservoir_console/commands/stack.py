@@ -1,3 +1,165 @@
+"""Commands that create a project and run its stack."""
+
+import functools
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from reservoir.progress import note
+from reservoir.project import SETTINGS_FILE, Project, open_project
+from reservoir.state import LocalState
+from reservoir_console.options import json_option, with_project
+from reservoir_console.output import print_grid, print_json, printable
+
+if TYPE_CHECKING:
+    from reservoir_deploy.status import Status
+
+
+def with_root(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `with_project`, but passes the folder, for commands that must work with broken settings."""
+
+    @click.option("--project", "folder", type=Path, metavar="DIR", help="The project's folder.")
+    @functools.wraps(command)
+    def run(folder: Path | None, **arguments: Any) -> None:
+        root = (folder or click.get_current_context().obj).expanduser().resolve()
+        if not (root / SETTINGS_FILE).is_file():
+            open_project(root)  # says that this is no project, and what to do
+        command(root, **arguments)
+
+    return run
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=Path, required=False)
+@click.option("--project", "named", type=Path, metavar="DIR", help="The same as DIR.")
+@click.pass_obj
+def init(default: Path, folder: Path | None, named: Path | None) -> None:
+    """Create a project. Files that are there already are kept."""
+    from reservoir_deploy.scaffold import init_project
+
+    project = init_project(folder or named or default)
+    print(f"Project {project.name} is in {project.root}. Start it there with `reservoir up`.")
+
+
+def _role_names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    if text is None:
+        return None
+    if names := text.replace(",", " ").split():
+        return names
+    raise click.BadParameter("Name at least one role, as in `--only kafka,registry`.")
+
+
+@click.command()
+@click.option("--detach", "-d", is_flag=True, help="Return when all is ready, and leave it running.")
+@click.option("--only", metavar="ROLES", callback=_role_names, help="Start only these, as in kafka,registry.")
+@with_project
+def up(project: Project, detach: bool, only: list[str] | None) -> None:
+    """Run the broker, registry, connectors, persister and console."""
+    from reservoir_deploy import stack
+
+    if detach:
+        started = stack.start(project, only)
+        _greet(project, f"{'Started' if started else 'Already up'}. Stop it with `reservoir down`.")
+    else:
+        from reservoir_deploy.supervisor import supervise
+
+        stack.prepare(project, only)
+        supervise(project, only, lambda: _greet(project, "Ready. Stop it with Ctrl-C."))
+
+
+def _greet(project: Project, message: str) -> None:
+    from reservoir_deploy import stack
+    from reservoir_deploy.environment import console_link
+
+    _print_status(stack.status(project))
+    sys.stdout.flush()
+    note(message)
+    if link := console_link(project):
+        print(link, flush=True)
+
+
+@click.command()
+@with_root
+def down(root: Path) -> None:
+    """Stop everything that `up` started. All data is kept."""
+    from reservoir_deploy.stack import stop_by_state
+
+    note("Stopped." if stop_by_state(LocalState(root / "data")) else "Nothing was running.")
+
+
+@click.command()
+@json_option
+@with_root
+def status(root: Path, as_json: bool) -> None:
+    """Show what is running, and what is wrong."""
+    from reservoir_deploy.status import read_status
+
+    (print_json if as_json else _print_status)(read_status(LocalState(root / "data")))
+
+
+def _print_status(report: "Status") -> None:
+    if not report.roles:
+        remedy = " Start it with `reservoir up`." if report.state == "stopped" else ""
+        print(f"The stack is {report.state}.{remedy}")
+        return
+    rows = [(role.name, role.state, role.pid, role.restarts, role.address) for role in report.roles]
+    print_grid(["role", "state", "pid", "restarts", "address"], rows, right=[2, 3])
+    for found in report.problems:
+        place = f"{found.role}, {found.part}" if found.part else found.role
+        print(printable(f"Problem in {place}: {found.problem}"))
+
+
+@click.command()
+@json_option
+@with_project
+def env(project: Project, as_json: bool) -> None:
+    """Print addresses and credentials as NAME=value lines."""
+    from reservoir_deploy.environment import environment
+
+    variables, stopped = environment(project)
+    if as_json:
+        print_json(variables)
+    else:
+        print("\n".join(f"{name}={shlex.quote(value)}" for name, value in variables.items()))
+    if stopped:
+        note(f"Left out what is not running: {', '.join(stopped)}. See `reservoir up`.")
+
+
+@click.command()
+@click.argument("role", required=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on printing new lines.")
+@click.option("--lines", "-n", type=click.IntRange(0), default=200, show_default=True, help="Lines per log.")
+@with_root
+def logs(root: Path, role: str | None, follow: bool, lines: int) -> None:
+    """Print the logs of one role, or of all."""
+    from reservoir_deploy.logs import read_logs
+    from reservoir_deploy.stack import check_role
+    from reservoir_deploy.status import SUPERVISOR
+
+    if role:
+        check_role(role, also=[SUPERVISOR])
+    for name, line in read_logs(LocalState(root / "data"), role, lines, follow):
+        print(f"{name:<11} | {printable(line.expandtabs())}", flush=follow)
+
+
+@click.command()
+@json_option
+@with_root
+def doctor(root: Path, as_json: bool) -> None:
+    """Check this machine, the settings and the servers."""
+    from reservoir_deploy.doctor import examine
+
+    findings = examine(root)
+    healthy = all(finding.result != "failed" for finding in findings)
+    if as_json:
+        print_json({"ok": healthy, "checks": findings})
+    else:
+        print_grid(["check", "result", "detail"], [(f.name, f.result, f.detail) for f in findings])
+    sys.exit(0 if healthy else 1)
+
+
+COMMANDS: list[click.Command] = [init, up, down, status, env, logs, doctor]

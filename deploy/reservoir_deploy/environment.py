@@ -1,0 +1,45 @@
+"""How other programs and people reach a project's services."""
+
+from collections.abc import Callable
+
+from reservoir.errors import StackStopped
+from reservoir.project import Project
+
+_KAFKA_KEYS = ("bootstrap.servers", "security.protocol", "sasl.mechanism", "sasl.username", "sasl.password")
+
+
+def _kafka(project: Project) -> dict[str, str]:
+    config = project.kafka_config()
+    if "sasl.mechanisms" in config:  # the client's other name for it
+        config.setdefault("sasl.mechanism", config["sasl.mechanisms"])
+    config.setdefault("security.protocol", "PLAINTEXT")
+    return {
+        f"KAFKA_{key.upper().replace('.', '_')}": str(config[key]) for key in _KAFKA_KEYS if key in config
+    }
+
+
+_VARIABLES: dict[str, Callable[[Project], dict[str, str]]] = {
+    "kafka": _kafka,
+    "registry": lambda project: {"REGISTRY_URL": project.registry_url()},
+    "console": lambda project: {"CONSOLE_URL": f"http://{project.address('console')}"},
+    "token": lambda project: {"TOKEN": project.state.secrets().token},
+    "lake": lambda project: {"LAKE_URI": project.lake_uri()},
+}
+
+
+def environment(project: Project) -> tuple[dict[str, str], list[str]]:
+    """The `RESERVOIR_*` variables, and the services that have none since they are not running."""
+    variables: dict[str, str] = {}
+    stopped = []
+    for service, find in _VARIABLES.items():
+        try:
+            variables |= {f"RESERVOIR_{name}": value for name, value in find(project).items()}
+        except StackStopped:
+            stopped.append(service)
+    return variables, stopped
+
+
+def console_link(project: Project) -> str | None:
+    """A link that opens the console, signed in; None if the console is not running."""
+    address = project.state.address("console")
+    return address and f"http://{address}/?token={project.state.secrets().token}"

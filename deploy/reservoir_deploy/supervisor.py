@@ -1,0 +1,170 @@
+"""Runs a project's broker and roles, restarts what dies, and stops them in order."""
+
+import contextlib
+import graphlib
+import logging.handlers
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Literal
+
+import msgspec
+
+from reservoir.errors import ReservoirError, StackStopped
+from reservoir.plugins import plugins
+from reservoir.project import Project, open_project
+from reservoir.roles import Role
+from reservoir_deploy.keeper import LOG_LIMIT
+from reservoir_deploy.lock import AlreadyUp, claim
+from reservoir_deploy.logs import log_file, log_to
+from reservoir_deploy.ports import LOOPBACK, listen_as_before, port_of
+from reservoir_deploy.services import KafkaService, RoleService, Service, log
+from reservoir_deploy.status import KAFKA, START_LIMIT, SUPERVISOR, Status, publish
+from reservoir_deploy.worker import load_role
+
+Phase = Literal["starting", "running", "stopping"]
+
+
+def supervise(project: Project, only: Sequence[str] | None, ready: Callable[[], None]) -> None:
+    """Run the stack until SIGTERM or SIGINT; a second Ctrl-C cuts the shutdown short.
+
+    `ready` is called once, when every process is. This takes over the process's signals and logging.
+    """
+    with claim(project.state) as lock, ExitStack() as announcements:
+        supervisor = _Supervisor(project, only, lock, announcements)
+        path = log_file(project.state, SUPERVISOR)
+        log_to(logging.handlers.RotatingFileHandler(path, maxBytes=LOG_LIMIT, backupCount=1))
+        announcements.enter_context(project.state.announce(SUPERVISOR, str(os.getpid())))
+        try:
+            supervisor.run(ready)
+        except ReservoirError as error:
+            log.error("%s", error)
+            raise
+        finally:
+            supervisor.shut_down()
+
+
+class _Supervisor:
+    def __init__(self, project: Project, only: Sequence[str] | None, lock: int, held: ExitStack) -> None:
+        self._project, self._lock, self._held = project, lock, held
+        self._only = None if only is None else list(only)
+        self._services: list[Service] = []
+        self._published: Status | None = None
+        self._stopping = self._hurry = False
+        signal.signal(signal.SIGTERM, self._on_signal)
+        signal.signal(signal.SIGINT, self._on_signal)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, self._on_signal)
+
+    def run(self, ready: Callable[[], None]) -> None:
+        deadline = time.monotonic() + START_LIMIT
+        self._enlist()
+        while not self._stopping and (late := self._unready()):
+            if time.monotonic() > deadline:
+                raise ReservoirError(
+                    f"Stopped, since {', '.join(sorted(late))} did not get ready within {START_LIMIT:.0f} s. "
+                    "Look for the cause with `reservoir logs` and `reservoir doctor`."
+                )
+            self._step("starting", pause=0.02)
+        if not self._stopping:
+            self._publish("running")
+            ready()
+        while not self._stopping:
+            self._step("running", pause=0.1)
+
+    def shut_down(self) -> None:
+        """A service stops once those that come after it have. Kafka stops last."""
+        log.info("Stopping")
+        while not self._hurry and (left := [each for each in self._services if each.state != "stopped"]):
+            needed = {name for service in left for name in service.after}
+            needed |= {KAFKA} if len(left) > 1 else set()
+            for service in left:
+                if service.name not in needed:
+                    service.step_down()
+            self._publish("stopping")
+            time.sleep(0.02)
+        for service in reversed(self._services):
+            service.kill()
+        log.info("Stopped")
+
+    def _enlist(self) -> None:
+        if self._project.settings.local_broker and self._wants(KAFKA):
+            self._services.append(KafkaService(self._project, self._lock, self._held))
+            self._services[0].step(may_run=True)  # Java starts while the roles are imported
+        roles = {name: load_role(name) for name in plugins("roles") if self._wants(name)}
+        try:
+            order = list(graphlib.TopologicalSorter({n: r.after for n, r in roles.items()}).static_order())
+        except graphlib.CycleError as error:
+            raise ReservoirError(f"Roles wait for each other: {' > '.join(error.args[1])}.") from None
+        for name in order:
+            if name in roles:
+                self._enlist_role(name, roles[name])
+        if not self._services:
+            unused = ", ".join(self._only or roles)
+            raise ReservoirError(f"Nothing to start: by its settings, this project has no use for {unused}.")
+
+    def _enlist_role(self, name: str, role: Role) -> None:
+        project, listener = self._project, None
+        copies = role.copies(project)
+        if copies and role.port:
+            listener = self._held.enter_context(listen_as_before(project.state, name, role.port(project)))
+            self._held.enter_context(project.state.announce(name, f"{LOOPBACK}:{port_of(listener)}"))
+        for index in range(copies):
+            self._services.append(RoleService(project, name, index, role.after, self._lock, listener))
+
+    def _step(self, phase: Phase, pause: float) -> None:
+        for service in self._services:
+            try:
+                service.step(may_run=self._unready().isdisjoint(service.after))
+            except ReservoirError as error:
+                raise self._with_hint(error, service) from None
+        self._publish(phase)
+        time.sleep(pause)
+
+    def _with_hint(self, error: ReservoirError, service: Service) -> ReservoirError:
+        for name in service.after:
+            if not self._wants(name) and str(StackStopped(name)) in str(error):
+                return ReservoirError(f"{service.name} needs {name}. Add it to `--only`.")
+        return error
+
+    def _publish(self, phase: Phase) -> None:
+        roles = [service.status() for service in self._services]
+        problems = [problem for service in self._services for problem in service.problems()]
+        status = Status(phase, os.getpid(), self._only, roles, problems)
+        if status != self._published:
+            with contextlib.suppress(OSError):  # a full disk must not bring the stack down
+                publish(self._project.state, status)
+                self._published = status
+
+    def _unready(self) -> set[str]:
+        return {service.name for service in self._services if service.state != "running"}
+
+    def _wants(self, name: str) -> bool:
+        return self._only is None or name in self._only
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._hurry |= self._stopping and number == signal.SIGINT
+        self._stopping = True
+
+
+def _serve(root: str, only: list[str] | None, pipe: int) -> None:
+    """Supervise for `stack`, which reads one line from the pipe: `ready`, `taken`, or an error's message."""
+
+    def answer(line: str) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(pipe, msgspec.json.encode(line) + b"\n")
+
+    try:
+        supervise(open_project(root), only, lambda: answer("ready"))
+        answer("The stack was told to stop before it was ready.")
+    except AlreadyUp:
+        answer("taken")
+    except (ReservoirError, OSError) as error:
+        answer(str(error))
+
+
+if __name__ == "__main__":
+    _serve(*msgspec.json.decode(sys.argv[1]))
