@@ -1,0 +1,112 @@
+"""The client for our registry and for any other with Confluent's REST API."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from reservoir.errors import ReservoirError
+from reservoir.registry.connection import Connection, Declined
+from reservoir.registry.names import self_contained
+from reservoir.registry.schemas import Kind, Reference, Schema, referenced_texts
+
+
+@dataclass(frozen=True)
+class Registered:
+    id: int
+    kind: Kind
+    # Avro: parsed JSON that needs no other schema. Other kinds: their text. It is shared, so never change it.
+    definition: Any
+
+
+class IncompatibleSchema(ReservoirError):
+    def __init__(self, subject: str, reasons: str) -> None:
+        super().__init__(
+            f"The registry refused the new schema of {subject}. {reasons.rstrip('.')}. Keep the fields' "
+            "types and give new fields a default, write to another topic, or relax the subject's level "
+            f"with `PUT /config/{quote(subject, safe='')}` on the registry."
+        )
+        self.subject = subject
+        self.reasons = reasons
+
+
+class _Id(msgspec.Struct):
+    id: int
+
+
+class _Version(Schema, frozen=True, kw_only=True):
+    id: int
+
+
+class Registry:
+    """Thread-safe. A call is tried once; it raises `Unavailable` if trying again may help."""
+
+    def __init__(self, url: Callable[[], str], options: Mapping[str, object], read_only: bool) -> None:
+        self._connection = Connection(url, options)
+        self._read_only = read_only
+        self._found: dict[int, Registered] = {}
+
+    def schema(self, schema_id: int) -> Registered | None:
+        """None only if the registry says that it has no such id. That answer is never cached."""
+        if found := self._found.get(schema_id):
+            return found
+        # Ids are signed 32-bit numbers, and registries answer a larger one with a bare 404.
+        asked = schema_id - 2**32 if schema_id >= 2**31 else schema_id
+        try:
+            schema = self._connection.call(f"/schemas/ids/{asked}", Schema)
+        except Declined as declined:
+            if declined.code == 40403:
+                return None
+            raise
+        return self._remember(schema_id, schema)
+
+    def latest(self, subject: str) -> Registered | None:
+        """The subject's newest version, asked for afresh; None if it has none."""
+        try:
+            version = self._connection.call(f"{_versions(subject)}/latest", _Version)
+        except Declined as declined:
+            if declined.code in (40401, 40402):
+                return None
+            raise
+        return self._found.get(version.id) or self._remember(version.id, version)
+
+    def subjects(self) -> list[str]:
+        return sorted(self._connection.call("/subjects", list[str]))
+
+    def register(self, subject: str, definition: Any) -> int:
+        """Add an Avro schema, given as parsed JSON, and return its id. Repeating this changes nothing."""
+        if self._read_only:
+            raise ReservoirError(
+                f"Cannot register a schema for {subject}, since `kafka.read_only` is set. Remove it."
+            )
+        try:
+            return self._connection.call(_versions(subject), _Id, Schema(text=json.dumps(definition))).id
+        except Declined as declined:
+            if declined.code in (409, 40901):
+                raise IncompatibleSchema(subject, declined.reason) from None
+            raise
+
+    def _remember(self, schema_id: int, schema: Schema) -> Registered:
+        try:
+            definition = self._avro(schema) if schema.kind == "AVRO" else schema.text
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise ReservoirError(
+                f"The registry's schema {schema_id} is not valid Avro ({error!r}). Correct it there."
+            ) from None
+        return self._found.setdefault(schema_id, Registered(schema_id, schema.kind, definition))
+
+    def _avro(self, schema: Schema) -> Any:
+        referenced = [json.loads(text) for text in referenced_texts(schema, self._follow)]
+        definition = json.loads(schema.text)
+        return self_contained(definition, referenced) if referenced else definition
+
+    def _follow(self, reference: Reference) -> Schema:
+        path = f"{_versions(reference.subject)}/{reference.version}?deleted=true"
+        return self._connection.call(path, Schema)
+
+
+def _versions(subject: str) -> str:
+    return f"/subjects/{quote(subject, safe='')}/versions"
