@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 
 from reservoir.durable import replace_file
 from reservoir.errors import ReservoirError
-from reservoir.kafka.cluster import client_log
+from reservoir.kafka.cluster import Cluster
 from reservoir.project import Project
 from reservoir.state import USERNAME
 from reservoir_deploy.child import Child
@@ -113,7 +113,7 @@ class Broker:
         if not self._probe:
             if not is_listening(self.port):
                 return False
-            self._probe = AdminClient({**self.client_config(), "logger": client_log})
+            self._probe = Cluster(self.client_config(), "reservoir-supervisor").admin
         try:
             brokers = self._probe.list_topics(timeout=0.25).brokers
         except KafkaException:

@@ -5,7 +5,10 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from reservoir.state import LocalState
 
@@ -24,28 +27,37 @@ def log_to(handler: logging.Handler) -> None:
 
 def last_words(log: Path) -> str:
     """Sentences that quote how a dead process's log ends, leaving out the frames of a stack trace."""
-    lines = [line for line in _Reader(log).last_lines(200) if line[:1].strip()]
+    with closing(_Reader(log)) as reader:
+        lines = [line for line in reader.last_lines(200) if line[:1].strip()]
     return f"Its log ends with: {lines[-1][:300].rstrip('.')}. See {log}." if lines else "It logged nothing."
 
 
 def read_logs(state: LocalState, role: str | None, last: int, follow: bool) -> Iterator[tuple[str, str]]:
     """Yield (log name, line): the `last` lines of each log in order of time, then new ones if following."""
-    readers = {log: _Reader(log) for log in _logs(state, role)}
-    history = []
-    for log, reader in readers.items():
-        moment = ""
-        for line in reader.last_lines(last):
-            moment = match[0] if (match := re.match(r"\d{4}-[\d-]+ [\d:,]+", line)) else moment
-            history.append((moment, log.stem, line))
-    yield from ((name, line) for _, name, line in sorted(history, key=lambda entry: entry[0]))
-    while follow:
-        time.sleep(0.2)
-        for log in _logs(state, role):
-            yield from ((log.stem, line) for line in readers.setdefault(log, _Reader(log)).new_lines())
+    with ExitStack() as readers:
+
+        @cache
+        def reader(log: Path) -> _Reader:
+            return readers.enter_context(closing(_Reader(log)))
+
+        history = [entry for log in _logs(state, role) for entry in _dated(log, reader(log).last_lines(last))]
+        yield from ((name, line) for _, name, line in sorted(history, key=lambda entry: entry[0]))
+        while follow:
+            time.sleep(0.2)
+            yield from ((log.stem, line) for log in _logs(state, role) for line in reader(log).new_lines())
+
+
+def _dated(log: Path, lines: list[str]) -> Iterator[tuple[str, str, str]]:
+    """A line with no time of its own, as in a stack trace, takes that of the line before."""
+    moment = ""
+    for line in lines:
+        if match := re.match(r"\d{4}-[\d-]+ [\d:,]+", line):
+            moment = match[0]
+        yield moment, log.stem, line
 
 
 def _logs(state: LocalState, role: str | None) -> list[Path]:
-    logs = sorted(state.folder("logs").glob("*.log"))
+    logs = sorted({Path(str(file).removesuffix(".1")) for file in state.folder("logs").glob("*.log*")})
     return [log for log in logs if role in (None, log.name.split(".")[0])]
 
 
@@ -53,8 +65,8 @@ class _Reader:
     """Reads each whole line once, also when the log fills up and is renamed in between."""
 
     def __init__(self, log: Path) -> None:
-        self._files = (Path(f"{log}.1"), log)
-        self._read: dict[int, int] = {}  # bytes, by inode
+        self._paths = (Path(f"{log}.1"), log)
+        self._files: dict[int, BinaryIO] = {}  # by inode, oldest first; while open, no new file can get it
         self._unfinished = b""
 
     def last_lines(self, count: int) -> list[str]:
@@ -62,16 +74,17 @@ class _Reader:
         return lines[max(0, len(lines) - count) :]
 
     def new_lines(self) -> list[str]:
-        text, read = self._unfinished, {}
-        for path in self._files:
-            try:
-                with path.open("rb") as file:
-                    inode = os.fstat(file.fileno()).st_ino
-                    file.seek(read.get(inode, self._read.get(inode, 0)))
-                    text += file.read()
-                    read[inode] = file.tell()
-            except FileNotFoundError:
-                continue
+        for path in self._paths:
+            with suppress(FileNotFoundError):
+                file = path.open("rb")
+                if self._files.setdefault(os.fstat(file.fileno()).st_ino, file) is not file:
+                    file.close()
+        text = self._unfinished + b"".join(file.read() for file in self._files.values())
+        for inode in list(self._files)[: -len(self._paths)]:
+            self._files.pop(inode).close()
         whole, _, self._unfinished = text.rpartition(b"\n")
-        self._read = read
         return whole.decode(errors="replace").splitlines()
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()

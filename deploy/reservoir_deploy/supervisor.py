@@ -72,7 +72,7 @@ class _Supervisor:
         if not self._stopping:
             self._publish("running")
             ready()
-        while not self._stopping:
+        while not self._stopping and not self._deleted():
             self._step("running", pause=0.1)
 
     def shut_down(self) -> None:
@@ -134,13 +134,17 @@ class _Supervisor:
         roles = [service.status() for service in self._services]
         problems = [problem for service in self._services for problem in service.problems()]
         status = Status(phase, os.getpid(), self._only, roles, problems)
-        if status != self._published:
+        if status != self._published and not self._deleted():
             with contextlib.suppress(OSError):  # a full disk must not bring the stack down
                 publish(self._project.state, status)
                 self._published = status
 
     def _unready(self) -> set[str]:
         return {service.name for service in self._services if service.state != "running"}
+
+    def _deleted(self) -> bool:
+        """Whether `data/` has gone. We stop then, since `down` could no longer find us."""
+        return os.fstat(self._lock).st_nlink == 0
 
     def _wants(self, name: str) -> bool:
         return self._only is None or name in self._only

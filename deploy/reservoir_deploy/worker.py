@@ -77,7 +77,7 @@ def work(orders: Orders) -> int:
 
 def _exit(status: int) -> None:
     """A thread that the role left running must not keep a dead role's process alive."""
-    last_resort = threading.Timer(2, os._exit, [status])
+    last_resort = threading.Timer(1, os._exit, [status])
     last_resort.daemon = True
     last_resort.start()
     sys.exit(status)

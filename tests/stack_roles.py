@@ -1,0 +1,70 @@
+"""Roles for testing the supervisor. They leave their traces in the project's folder."""
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+
+from reservoir.errors import ReservoirError
+from reservoir.roles import Role
+
+NAMES = ("web", "pair", "parent", "refuser", "crasher", "unused", "late")
+
+
+def _trace(project, event):
+    with (project.root / "events").open("a") as events:
+        print(event, file=events)
+
+
+def _web(project, duty):
+    time.sleep(0.2)  # long enough for a role that does not wait to get ahead
+    _trace(project, "web started")
+    duty.ready()
+    duty.listener.settimeout(0.02)
+    while not duty.stop.is_set():
+        with contextlib.suppress(TimeoutError), duty.listener.accept()[0] as caller:
+            caller.sendall(str(os.getpid()).encode())
+    _trace(project, "web stopped")
+
+
+def _pair(project, duty):
+    _trace(project, "pair started")
+    logging.info("copy %d says \x1b[31mhello", duty.index)
+    duty.ready()
+    while not duty.stop.wait(0.05):
+        duty.report(f"topic{duty.index}", "is stuck" if (project.root / "stuck").exists() else None)
+    time.sleep(0.2)  # a last commit
+    _trace(project, "pair stopped")
+
+
+def _parent(project, duty):
+    sleep = [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
+    subprocess.Popen(sleep)
+    subprocess.Popen(sleep, start_new_session=sys.platform == "linux")
+    duty.ready()
+    duty.stop.wait()
+
+
+def _refuser(project, duty):
+    raise ReservoirError("The moon is full. Wait a week.")
+
+
+def _crasher(project, duty):
+    threading.Thread(target=time.sleep, args=[600]).start()
+    raise ZeroDivisionError("no luck")
+
+
+def _late(project, duty):
+    project.kafka_config()
+
+
+web = Role(_web, port=lambda project: project.settings.stack.console_port)
+pair = Role(_pair, after=("web", "unused"), copies=lambda project: 2)
+parent = Role(_parent)
+refuser = Role(_refuser, after=("parent",))
+crasher = Role(_crasher)
+unused = Role(_refuser, copies=lambda project: 0)
+late = Role(_late, after=("kafka",))
