@@ -17,7 +17,7 @@ def allocate(count: int, dtype: Any) -> Vector:
 def read_only(buffer: Any, dtype: Any = np.uint8) -> Vector:
     """Numba compiles a kernel anew for writable input, so all input is made read-only."""
     raw = np.frombuffer(b"" if buffer is None else buffer, np.uint8)
-    vector = raw[: len(raw) - len(raw) % np.dtype(dtype).itemsize].view(dtype)
+    vector: Vector = raw[: len(raw) - len(raw) % np.dtype(dtype).itemsize].view(dtype)
     vector.flags.writeable = False
     return vector
 

@@ -138,10 +138,9 @@ def _decompress(codec: str, packed: bytes) -> bytes:
         if zlib.crc32(block).to_bytes(4) != packed[-4:]:
             raise ValueError("a block fails its checksum")
         return block
-    stream = _STREAMS[codec]()
-    block = stream.decompress(packed, MAX_BLOCK + 1)
-    _check_size(len(block))
-    return block
+    inflated: bytes = _STREAMS[codec]().decompress(packed, MAX_BLOCK + 1)
+    _check_size(len(inflated))
+    return inflated
 
 
 def _records(blocks: Iterator[tuple[int, bytes]], program: Vector) -> Iterator[tuple[Vector, Vector]]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,9 +19,22 @@ _OPTIONS = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True, "error_model
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 
 
+class _LightCache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all that Numba could compile, SciPy included.
+
+    That import takes longer than loading every kernel, and code that allocates nothing needs none of it.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Called from Python. Compiled, or loaded from the cache, on first use."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _LightCache(function)  # what cache=True does, with our subclass
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

@@ -136,7 +136,7 @@ def _decimal_text(node: Node, cursors: Cursors) -> Parts:
 
 
 def _recursive(program: Vector, to_json: Callable[[bytes], str], cursors: Cursors) -> Parts:
-    # The kernel goes first because it bounds depth and counts, which fastavro does not.
+    # The kernel finds where each value ends, and keeps absurd counts and lengths away from fastavro.
     starts = cursors.pos.copy()
     kernels.skip_values(*cursors, program, new_stack())
     return _texts(cursors, cursors.data, starts, cursors.pos, to_json)
@@ -152,5 +152,7 @@ def _texts(
             texts[row] = convert(raw[starts[row] : stops[row]].tobytes()).encode()
         except ValueError:
             cursors.pos[row] = cursors.fault + kernels.MALFORMED
+        except RecursionError:
+            cursors.pos[row] = cursors.fault + kernels.DEPTH
     text, offsets = joined(texts)
     return Parts([narrow(offsets), text])

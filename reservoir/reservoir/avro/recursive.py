@@ -11,14 +11,14 @@ from reservoir.avro.schema import Node
 
 
 def json_reader(record: Node) -> Callable[[bytes], str]:
-    """The function raises ValueError for a bad value. Its caller must have bounded depth and counts."""
+    """The function raises ValueError or RecursionError for a bad value. The caller must bound its counts."""
     schema = fastavro.parse_schema(_plain_schema(record, {}))
 
     def read(raw: bytes) -> str:
         try:
             value = fastavro.schemaless_reader(io.BytesIO(raw), schema)
             return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_latin1)
-        except (IndexError, EOFError, RecursionError) as error:
+        except (IndexError, EOFError) as error:
             raise ValueError(str(error)) from error
 
     return read

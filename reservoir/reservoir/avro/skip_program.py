@@ -17,7 +17,7 @@ from reservoir.avro import read_kernels as kernels
 from reservoir.avro.buffers import Vector
 from reservoir.avro.schema import Node
 
-MAX_DEPTH = 256
+MAX_DEPTH = 200  # as deep as fastavro reads
 WIDTHS = {"boolean": 1, "float": 4, "double": 8}
 
 

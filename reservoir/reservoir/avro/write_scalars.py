@@ -14,6 +14,7 @@ from reservoir.avro.buffers import Vector, bitmap, flags_of, joined, read_only, 
 from reservoir.avro.schema import Node
 from reservoir.avro.single_values import decimal_bytes, encode_json
 
+_LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 _UUID = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 
 
@@ -94,23 +95,19 @@ def plan_scalar(node: Node, array: pa.Array, live: Vector, plan: Plan) -> None:
 
 
 def _cast(array: pa.Array, target: pa.DataType, live: Vector) -> pa.Array:
-    target = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}.get(target, target)
-    if array.type == target or (array.type, target) in (
-        (pa.string(), pa.large_string()),
-        (pa.binary(), pa.large_binary()),
-    ):
+    large = _LARGE.get(target, target)  # a cast to a plain string could overflow its offsets
+    if array.type in (target, large):
         return array
     if _loses_silently(array.type, target):
         refuse(live, f"a value of type {array.type} cannot be written as {target} without loss")
-    if not live.all() and array.null_count != len(live) - np.count_nonzero(live):
+    if array.null_count != len(live) - np.count_nonzero(live):
         # What lies under a null parent is arbitrary, and must not fail the cast.
-        mask = pa.Array.from_buffers(pa.bool_(), len(live), [None, pa.py_buffer(bitmap(live))])
-        if array.type not in (pa.string_view(), pa.binary_view()):
-            array = pc.if_else(mask, array, pa.nulls(len(live), array.type))
+        rows = [pa.py_buffer(bitmap(live)), pa.py_buffer(np.arange(len(live)))]
+        array = array.take(pa.Array.from_buffers(pa.int64(), len(live), rows))
     try:
-        return array.cast(target)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
-        raise Misfit(_first_failure(array, target), f"it cannot be written as {target} ({error})") from None
+        return array.cast(large)
+    except pa.ArrowException as error:
+        raise Misfit(_first_failure(array, large), f"it cannot be written as {target} ({error})") from None
 
 
 def _loses_silently(source: pa.DataType, target: pa.DataType) -> bool:
@@ -147,7 +144,8 @@ def _integers(array: pa.Array, live: Vector) -> Vector:
 def _symbol_indices(node: Node, array: pa.Array, live: Vector) -> Vector:
     text, offsets = joined([symbol.encode() for symbol in node.symbols])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    indices = pc.index_in(array, pa.Array.from_buffers(pa.large_string(), len(node.symbols), buffers))
+    symbols = pa.Array.from_buffers(pa.large_string(), len(node.symbols), buffers)
+    indices = pc.index_in(array, symbols.cast(array.type))
     if indices.null_count:
         known = flags_of(indices.buffers()[0], indices)
         refuse(live & ~known, f"is not one of the symbols {', '.join(node.symbols):.200}", array)
