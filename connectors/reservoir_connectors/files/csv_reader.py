@@ -1,0 +1,126 @@
+"""Reads CSV and its relatives: every block is parsed and profiled, and only then typed."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reservoir_connectors.files import kinds as k
+from reservoir_connectors.files.cells import distinct_names, read_columns
+from reservoir_connectors.files.csv_layout import Layout, find_layout
+from reservoir_connectors.files.csv_records import CELLS, Block
+from reservoir_connectors.files.options import ReadOptions
+from reservoir_connectors.files.profile import Profile, cell_kinds, observe
+from reservoir_connectors.files.rules import Habits, Rule, Unsettled, choose, note_absent_columns
+from reservoir_connectors.files.spool import Spool
+from reservoir_connectors.files.text import refusal, shown
+
+_MAX_THREADS = 4
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+
+
+def read_csv(
+    path: Path, texts: Callable[[], Iterator[bytes]], options: ReadOptions, known: pa.Schema, is_tsv: bool
+) -> Iterator[pa.RecordBatch]:
+    """`texts` reads the file from its start. It is called again only to find the line for a message."""
+    layout = find_layout(path, texts(), options, is_tsv)
+    if layout is None:
+        return
+    names = distinct_names(layout.header)
+    note_absent_columns(path, names, options)
+    with Spool[pa.RecordBatch]() as spool:
+        profiles = _survey(layout, spool)
+        while len(profiles) > 1 and not layout.header[len(profiles) - 1] and _is_spare(profiles, layout):
+            profiles.pop()
+        habits = Habits.of(profiles, options, layout.dialect.separator)
+        types = dict(zip(known.names, known.types, strict=True))
+        rules: list[Rule] = []
+        try:
+            for name, profile in zip(names, profiles, strict=False):
+                rules.append(choose(profile, habits, types.get(name), options.column_types.get(name)))
+        except Unsettled as doubt:
+            line = _line_of(find_layout(path, texts(), options, is_tsv), len(rules), doubt.value)
+            raise refusal(path, line, doubt.about(names[len(rules)])) from None
+        schema = pa.schema([(name, rule.type) for name, rule in zip(names, rules, strict=False)])
+        for cells in spool:
+            columns = read_columns(cells.columns[: len(rules)], rules, options.null_values)
+            yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+
+def _is_spare(profiles: list[Profile], layout: Layout) -> bool:
+    """Whether the last column, which has no name, only comes from a separator at each line's end."""
+    return not profiles[-1].kinds and layout.dialect.options.has_header is not False
+
+
+def _survey(layout: Layout, spool: Spool[pa.RecordBatch]) -> list[Profile]:
+    """Profile every column. The spool gets all the cells, in one batch at least."""
+    options = layout.dialect.options
+    profiles = [Profile() for _ in layout.header]
+    last = None
+    for block, cells in _parsed(layout):
+        if cells.num_rows:
+            columns = zip(profiles, cells.columns, strict=True)
+            open_columns = [(seen, column.dictionary) for seen, column in columns if not seen.kinds & k.TEXT]
+            observe(open_columns, cell_kinds, options.null_values)
+            spool.append(cells, cells.get_total_buffer_size())
+            last = block, cells
+    if last is None:
+        spool.append(pa.record_batch([pa.array([], CELLS)] * len(profiles), layout.header), 0)
+    elif options.skip_last_rows is None:
+        _question_totals(layout, *last)
+    return profiles
+
+
+def _parsed(layout: Layout) -> Iterator[tuple[Block, pa.RecordBatch]]:
+    """The blocks in order, parsed a few ahead on other cores."""
+
+    def parse(block: Block) -> tuple[Block, pa.RecordBatch]:
+        return block, _without_blank_rows(layout.dialect.parse(block, len(layout.header)))
+
+    threads = min(pa.cpu_count(), _MAX_THREADS)
+    pending: deque[Future[tuple[Block, pa.RecordBatch]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for block in layout.body:
+            pending.append(pool.submit(parse, block))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _without_blank_rows(cells: pa.RecordBatch) -> pa.RecordBatch:
+    # In a table of one column, `""` is how a null is written.
+    if cells.num_columns == 1 or not all(column.null_count for column in cells.columns):
+        return cells
+    is_filled = reduce(pc.or_, (column.is_valid() for column in cells.columns))
+    return cells.filter(is_filled) if is_filled.false_count else cells
+
+
+def _question_totals(layout: Layout, block: Block, cells: pa.RecordBatch) -> None:
+    """Ask if the last row looks like a sum of the others, which would count everything twice."""
+    label = next(filter(None, (column[-1].as_py() for column in cells.columns)), "")
+    if not _TOTAL.fullmatch(label) or cells.num_columns == 1:
+        return
+    rows = [(line, row) for line, row in layout.dialect.rows(block) if any(row)]
+    if sum(label in row for _, row in rows) == 1:
+        raise refusal(
+            layout.dialect.path,
+            rows[-1][0],
+            f"{shown(layout.dialect.separator.join(rows[-1][1]))} looks like a row of totals. "
+            "Set `csv.skip.last.rows` to 1 to leave it out, or to 0 to keep it.",
+        )
+
+
+def _line_of(layout: Layout | None, column: int, value: str) -> int:
+    """The line of the first record that has this value in this column."""
+    if layout:
+        for block, cells in _parsed(layout):
+            if pc.index(cells.column(column).dictionary, value).as_py() >= 0:
+                rows = layout.dialect.rows(block)
+                return next((line for line, row in rows if row[column : column + 1] == [value]), block.line)
+    return 1

@@ -1,0 +1,77 @@
+"""Reads JSON records: the shape is learnt from all of them, and only then are rows built."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from reservoir.errors import ReservoirError
+from reservoir_connectors.files.cells import distinct_names
+from reservoir_connectors.files.json_records import TOO_DEEP, Block, json_blocks
+from reservoir_connectors.files.json_shape import PastLimit, Samples, Shape, literal_kinds, string_kinds
+from reservoir_connectors.files.options import ReadOptions
+from reservoir_connectors.files.profile import cell_kinds, observe
+from reservoir_connectors.files.rules import Habits, Unsettled, note_absent_columns
+from reservoir_connectors.files.spool import Spool
+from reservoir_connectors.files.text import refusal
+
+_BATCH_CELLS = 2**21  # sparse records take far more room as columns than as text
+
+
+def read_json(
+    path: Path, texts: Iterator[bytes], options: ReadOptions, known: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    root = Shape()
+    with Spool[Block]() as spool:
+        for block, records in json_blocks(path, texts):
+            strings: Samples = []
+            literals: Samples = []
+            try:
+                root.see(records, strings, literals)
+            except PastLimit as error:
+                raise refusal(path, block.line, f"here or soon after, {error}") from None
+            _observe(root, strings, literals, options)
+            spool.append(block, len(block.text))
+        if root.types and not root.fields:
+            raise ReservoirError(f"{path} holds only empty objects, so there is no column to store.")
+        names = distinct_names(list(root.fields))
+        _settle(path, root, options, known, spool)
+        step = max(1, _BATCH_CELLS // root.width())
+        for block in spool:
+            records = block.records()
+            for start in range(0, len(records), step):
+                try:
+                    columns = list(root.columns(records[start : start + step], options.null_values))
+                except RecursionError:
+                    raise refusal(path, block.line, f"here or soon after, {TOO_DEEP}") from None
+                yield pa.record_batch(columns, names)
+
+
+def _observe(root: Shape, strings: Samples, literals: Samples, options: ReadOptions) -> None:
+    """Strings are read as cells are only in the columns that `column.types` names."""
+    asked = {id(root.fields[name].profile) for name in options.column_types if name in root.fields}
+    observe([sample for sample in strings if id(sample[0]) in asked], cell_kinds, options.null_values)
+    observe([sample for sample in strings if id(sample[0]) not in asked], string_kinds, options.null_values)
+    observe(literals, literal_kinds, options.null_values)
+
+
+def _settle(path: Path, root: Shape, options: ReadOptions, known: pa.Schema, spool: Spool[Block]) -> None:
+    note_absent_columns(path, root.fields, options)
+    habits = Habits(options, options.decimal_separator, options.date_order)
+    own = Habits(ReadOptions(), ".")
+    types = dict(zip(known.names, known.types, strict=True))
+    for name, field in root.fields.items():
+        asked = options.column_types.get(name)
+        try:
+            field.settle(habits if asked and str in field.types else own, types.get(name), asked)
+        except Unsettled as doubt:
+            raise refusal(path, _line_of(spool, name, doubt.value), doubt.about(name)) from None
+
+
+def _line_of(spool: Spool[Block], key: str, text: str) -> int:
+    for block in spool:
+        for start, _, record in block.carefully():
+            value = record.get(key)
+            if value == text.encode() or str(value).lower() == text.lower():
+                return block.line_at(block.text.decode(), start)
+    return 1
