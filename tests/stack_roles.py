@@ -11,7 +11,7 @@ import time
 from reservoir.errors import ReservoirError
 from reservoir.roles import Role
 
-NAMES = ("web", "pair", "parent", "refuser", "crasher", "unused", "late")
+NAMES = ("web", "pair", "parent", "refuser", "crasher", "unused", "late", "waiter")
 
 
 def _trace(project, event):
@@ -57,6 +57,11 @@ def _crasher(project, duty):
     raise ZeroDivisionError("no luck")
 
 
+def _waiter(project, duty):
+    duty.report("server", "It does not answer.")
+    duty.stop.wait()
+
+
 def _late(project, duty):
     project.kafka_config()
 
@@ -67,4 +72,5 @@ parent = Role(_parent)
 refuser = Role(_refuser, after=("parent",))
 crasher = Role(_crasher)
 unused = Role(_refuser, copies=lambda project: 0)
+waiter = Role(_waiter)
 late = Role(_late, after=("kafka",))

@@ -104,7 +104,7 @@ def check_broker(project: Project) -> str:
             break
         wait *= 2
     cause = max(reversed(errors), key=_telling).str()
-    remedy = "Check [kafka] in reservoir.toml"
+    remedy = "Check the address, `security_protocol` and credentials under [kafka] in reservoir.toml"
     if project.settings.local_broker:
         remedy = "See `reservoir logs kafka`"
     raise ReservoirError(f"Cannot use Kafka at {cluster.servers}: {cause.rstrip('.')}. {remedy}.")

@@ -22,6 +22,7 @@ from reservoir_deploy.worker import Message, Orders
 
 GRACE = 30.0  # seconds between asking a process to finish and killing it
 FIRST_TRIES = 3
+FIRST_PATIENCE = 20.0  # seconds for which a role that was never ready may go on reporting a problem
 STEADY = 30.0  # a process that has lived this long is restarted at once
 
 log = logging.getLogger("reservoir.supervisor")
@@ -65,8 +66,7 @@ class Service(ABC):
         self._attend(may_run and status is None)
         if status is not None:
             self.kill()
-            how = f"was killed by signal {status - 128}" if status > 128 else f"exited with status {status}"
-            self._mourn(self._refusal or f"{self.name} {how}. {last_words(self._log)}")
+            self._mourn(self._refusal or self._cause_of(status))
 
     def step_down(self) -> None:
         """Ask the process to finish, and kill it if it has not within `GRACE`."""
@@ -103,6 +103,11 @@ class Service(ABC):
             self._child = self._launch()
         except OSError as error:
             self._mourn(f"Could not start {self.name}: {error}.")
+
+    def _cause_of(self, status: int) -> str:
+        if status > 128:
+            return f"{self.name} was killed by signal {status - 128}."
+        return f"{self.name} exited with status {status}. {last_words(self._log)}"
 
     def _mourn(self, cause: str) -> None:
         lived = time.monotonic() - self._launched_at
@@ -157,6 +162,7 @@ class RoleService(Service):
         self._channel: socket.socket | None = None
         self._unfinished = b""
         self._told_to_run = False
+        self._untroubled_at = 0.0
 
     def _launch(self) -> Child:
         self._channel, theirs = socket.socketpair()
@@ -183,6 +189,14 @@ class RoleService(Service):
             self._told_to_run = True
             with suppress(ConnectionError):
                 self._channel.send(b"\n")
+
+    def step(self, may_run: bool) -> None:
+        super().step(may_run)
+        reported = [text for part, text in self._problems.items() if part is not None]
+        if self.was_ready or not reported:
+            self._untroubled_at = time.monotonic()
+        elif time.monotonic() > self._untroubled_at + FIRST_PATIENCE:
+            raise ReservoirError(reported[0])
 
     def step_down(self) -> None:
         if self._child:

@@ -49,6 +49,16 @@ def test_env_of_an_outside_cluster_survives_the_shell(project):
     assert seen.splitlines() == ["127.0.0.1:2", password, "http://127.0.0.1:1", project.lake_uri()]
 
 
+def test_up_ends_with_a_signed_in_link_and_env_agrees(project):
+    token = project.state.secrets().token
+    with project.state.announce("console", "127.0.0.1:4321"):
+        printed = run_cli(project.root, "up", "--detach", "--only", "web").stdout
+        variables = run_cli(project.root, "env").stdout.splitlines()
+
+    assert printed.splitlines()[-1] == f"http://127.0.0.1:4321/?token={token}"
+    assert variables[:2] == ["RESERVOIR_CONSOLE_URL=http://127.0.0.1:4321", f"RESERVOIR_TOKEN={token}"]
+
+
 def test_doctor_passes_a_new_project_and_fails_a_bad_setting(project):
     assert json.loads(run_cli(project.root, "doctor", "--json").stdout)["ok"]
 

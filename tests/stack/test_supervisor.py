@@ -90,6 +90,18 @@ def test_a_role_that_refuses_fails_up_with_its_message(project, processes, how):
     assert processes() == []
 
 
+def test_a_role_that_waits_in_vain_fails_up_with_what_it_reported(project):
+    impatient = (
+        "import reservoir_deploy.services as services, reservoir_console.cli as cli\n"
+        "services.FIRST_PATIENCE = 0.1; cli.main()"
+    )
+    command = [sys.executable, "-c", impatient, "up", "--only", "waiter"]
+
+    done = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (1, "Error: It does not answer.\n")
+
+
 def test_a_role_that_keeps_crashing_fails_up_with_the_cause(project):
     with pytest.raises(ReservoirError, match=r"crasher exited with status 1.*ZeroDivisionError: no luck"):
         stack.start(project, ["crasher"])
