@@ -223,6 +223,7 @@ def nesting(levels):
         (["int", ["null", "long"]], "another union"),
         (["int", "int"], "`int` appears 2 times"),
         ({"type": "fixed", "name": "f", "size": -1}, "size"),
+        ({"type": "fixed", "name": "f", "size": 2**16 + 1}, "size"),
         (doubling(40), "columns"),
         (nesting(101), "levels"),
         (nesting(5000), "levels"),

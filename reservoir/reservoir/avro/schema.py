@@ -15,7 +15,7 @@ ORIGINAL_TYPE = "reservoir.type"
 NO_DEFAULT = object()
 MAX_LEVELS = 100
 MAX_COLUMNS = 100_000
-MAX_FIXED = 1 << 20
+MAX_FIXED = 1 << 16  # Arrow reserves this much for a null too
 
 PRIMITIVES = {
     "null": pa.null(),
