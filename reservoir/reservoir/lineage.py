@@ -1,0 +1,52 @@
+"""Where data comes from: which files, connectors, topics and tables feed which.
+
+SQLAlchemy is slow to import, so the functions import it when called.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from reservoir.project import Project
+
+
+@dataclass(frozen=True, order=True)
+class Node:
+    kind: Literal["file", "connector", "topic", "table"]
+    name: str
+
+
+@dataclass(frozen=True, order=True)
+class Edge:
+    source: Node
+    target: Node
+
+
+def record(project: Project, source: Node, target: Node) -> None:
+    """Note that data flows from `source` into `target`. Repeating this changes nothing."""
+    from sqlalchemy.dialects.sqlite import insert
+
+    from reservoir.store.database import transaction
+    from reservoir.store.tables import lineage
+
+    row = insert(lineage).values(
+        source_kind=source.kind, source_name=source.name, target_kind=target.kind, target_name=target.name
+    )
+    with transaction(project) as connection:
+        connection.execute(row.on_conflict_do_nothing())
+
+
+def upstream(project: Project, node: Node) -> list[Edge]:
+    """Every edge on a path into `node`, once each, sorted. Cycles are fine."""
+    from sqlalchemy import select, tuple_
+
+    from reservoir.store.database import transaction
+    from reservoir.store.tables import lineage
+
+    target = tuple_(lineage.c.target_kind, lineage.c.target_name)
+    found = select(lineage).where(target == (node.kind, node.name)).cte(recursive=True)
+    found = found.union(select(lineage).where(target == tuple_(found.c.source_kind, found.c.source_name)))
+    with transaction(project) as connection:
+        return sorted(
+            Edge(Node(row.source_kind, row.source_name), Node(row.target_kind, row.target_name))
+            for row in connection.execute(select(found))
+        )

@@ -1,0 +1,1 @@
+"""The project's own small database, for facts that belong in neither Kafka nor the lake."""
