@@ -1,0 +1,1 @@
+"""Messages of plain JSON to Arrow, a column at a time."""
