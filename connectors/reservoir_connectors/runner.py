@@ -1,0 +1,142 @@
+"""Running one connector through outages: until it has caught up, or until it is stopped."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from reservoir.errors import ReservoirError, StackStopped, Unavailable
+from reservoir.project import Project
+from reservoir_connectors.configs import Config
+from reservoir_connectors.status import Recorder, StatusFile, log, summary
+from reservoir_connectors.task import Task, back_off, open_task
+
+POLL_SECONDS = 0.5
+PATIENCE = 30.0  # how long `drain` goes on retrying without progress
+
+
+def drain(project: Project, config: Config, on_rows: Callable[[int], None] = lambda rows: None) -> int:
+    """Send all that the source holds now, in this process, and return the number of rows sent.
+
+    `on_rows` gets the number of rows in each commit. What cannot be sent, such as a bad file, is raised
+    as one `ReservoirError` after everything else has been sent.
+    """
+    run = _Run(project, config, on_rows)
+    with run.file.running():
+        run.recorder.started()
+        while True:
+            try:
+                problems = run.catch_up()
+                break
+            except ReservoirError as error:
+                wait = run.failed(str(error))
+                passing = isinstance(error, Unavailable) and not isinstance(error, StackStopped)
+                if not passing or time.monotonic() - run.failing_since > PATIENCE:
+                    raise
+                time.sleep(wait)
+    if problems:
+        raise ReservoirError(
+            f"Connector {config.name} sent {run.rows:,} rows, but not everything:\n{summary(problems)}"
+        )
+    return run.rows
+
+
+def follow(
+    project: Project,
+    config: Config,
+    stop: threading.Event,
+    report: Callable[[str | None], None] = lambda problem: None,
+) -> None:
+    """Send rows as they come until `stop` is set, retrying every failure with back-off.
+
+    Nothing is read while the connector is paused. `report` hears when what is wrong changes.
+    """
+    run = _Run(project, config, report=report)
+    with run.file.running():
+        run.recorder.started()
+        while not stop.is_set():
+            wait = POLL_SECONDS
+            try:
+                if not run.file.paused():
+                    run.keep_up(stop)
+            except (ReservoirError, OSError) as error:
+                wait = run.failed(str(error))
+            except Exception as error:  # a fault in one source must not end the connector for good
+                log.exception("Connector %s failed", config.name)
+                wait = run.failed(f"{type(error).__name__}: {error}")
+            stop.wait(wait)
+
+
+class _Run:
+    """What outlives a task: the count of rows, the run of failures, and the status."""
+
+    def __init__(
+        self,
+        project: Project,
+        config: Config,
+        on_rows: Callable[[int], None] = lambda rows: None,
+        report: Callable[[str | None], None] = lambda problem: None,
+    ) -> None:
+        if project.settings.kafka.read_only:
+            raise ReservoirError(
+                f"Cannot run connector {config.name}, since `kafka.read_only` is set. Remove that setting."
+            )
+        self._project, self._config, self._on_rows, self._report = project, config, on_rows, report
+        self.file = StatusFile(project, config.name)
+        self.recorder = Recorder(self.file)
+        self.rows = 0
+        self.failing_since = 0.0
+        self._failures = 0
+        self._total: int | None = None
+        self._reported: str | None = None
+
+    def catch_up(self) -> list[str]:
+        with open_task(self._project, self._config) as task:
+            self._round(task, lambda: False)
+            if wait := task.source.ready_in():
+                log.info("Connector %s waits %.0f s for its source to settle.", self._config.name, wait)
+                time.sleep(wait)
+                self._round(task, lambda: False)
+            return task.problems()
+
+    def keep_up(self, stop: threading.Event) -> None:
+        def interrupted() -> bool:
+            return stop.is_set() or self.file.paused()
+
+        with open_task(self._project, self._config) as task:
+            while not interrupted():
+                self._round(task, interrupted)
+                stop.wait(POLL_SECONDS)
+
+    def failed(self, problem: str) -> float:
+        """Record a failure, and return how long to wait before the next try."""
+        if not self._failures:
+            self.failing_since = time.monotonic()
+        self._failures += 1
+        self.recorder.found("retrying", [problem])
+        self._tell()
+        return back_off(self._failures)
+
+    def _round(self, task: Task, interrupted: Callable[[], bool]) -> None:
+        def on_commit() -> None:
+            self._failures = 0
+            self.recorder.committed(task.outbox.rows_sent)
+            self._count(task.outbox.rows_sent)
+
+        # A new task may find that a commit landed although it seemed to fail.
+        self.recorder.connected(task.outbox.rows_sent)
+        self._count(task.outbox.rows_sent)
+        task.send_round(interrupted, on_commit)
+        self._failures = 0
+        self.recorder.found("running", task.problems())
+        self._tell()
+
+    def _count(self, total: int) -> None:
+        if self._total is not None and total > self._total:
+            self.rows += total - self._total
+            self._on_rows(total - self._total)
+        self._total = total
+
+    def _tell(self) -> None:
+        if (problem := summary(self.recorder.status.problems)) != self._reported:
+            self._reported = problem
+            self._report(problem)

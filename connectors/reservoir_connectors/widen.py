@@ -1,0 +1,115 @@
+"""Makes room in a topic's Avro schema for new columns, in ways that readers of old records accept.
+
+No field is dropped and none changes its meaning. A column whose type cannot share its field goes to a
+sibling, `name__type`. (A union would suit the registry too, but it would make the column a struct.)
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from reservoir.avro.infer import avro_schema
+from reservoir.avro.schema import ORIGINAL_NAME, ORIGINAL_TYPE
+
+Record = dict[str, Any]
+
+# (the field's type, the column's type): the field's type afterwards
+_SHARED = {
+    ("long", "int"): "long",
+    ("int", "long"): "long",
+    ("double", "float"): "double",
+    ("float", "double"): "double",
+    ("double", "int"): "double",
+}
+_FINER = {
+    ("timestamp-micros", "timestamp-millis"),
+    ("local-timestamp-micros", "local-timestamp-millis"),
+    ("time-micros", "time-millis"),
+}
+
+
+def widen(latest: Record | None, columns: pa.Schema, topic: str) -> tuple[Record, list[str]]:
+    """A schema that holds all that `latest` does and `columns` too, and the name of each column in it."""
+    whole = avro_schema(columns, topic)
+    if latest is None:
+        return whole, columns.names
+    fields = {_column(field): field for field in latest["fields"]}
+    names: list[str] = []
+    taken = set(columns.names)
+    for column, inferred in zip(columns, whole["fields"], strict=True):
+        for name in _candidates(column.name, inferred["type"], taken):
+            [new] = avro_schema(pa.schema([column.with_name(name)]), topic)["fields"]
+            if field := _merged_field(fields.get(name), new):
+                fields[name] = field
+                names.append(name)
+                taken.add(name)
+                break
+    return {**latest, "fields": list(fields.values())}, names
+
+
+def _candidates(name: str, avro: Any, taken: set[str]) -> Iterator[str]:
+    yield name
+    kind = _plain(avro)
+    label = str(kind.get("logicalType", kind["type"])).removeprefix("local-").partition("-")[0]
+    sibling = f"{name}__{({'record': 'struct', 'bytes': 'binary'}).get(label, label)}"
+    siblings = itertools.chain([sibling], (f"{sibling}_{number}" for number in itertools.count(2)))
+    yield from (sibling for sibling in siblings if sibling not in taken)
+
+
+def _column(field: Record) -> str:
+    return str(field.get(ORIGINAL_NAME, field["name"]))
+
+
+def _plain(avro: Any) -> Record:
+    """A type without its null branch, always as an object."""
+    if isinstance(avro, list):
+        others = [branch for branch in avro if branch != "null"]
+        return _plain(others[0]) if len(others) == 1 else {"type": "union"}
+    return avro if isinstance(avro, dict) else {"type": avro}
+
+
+def _merged_field(old: Record | None, new: Record) -> Record | None:
+    if old is None:
+        return new
+    merged = _merged_type(old["type"], new["type"])
+    return merged and {**old, "type": merged}
+
+
+def _merged_type(old: Any, new: Any) -> Any:
+    """None if no type both reads what `old` wrote and holds what `new` does."""
+    if new == "null" or old == "null":
+        return old if new == "null" else new
+    before = _plain(old)
+    after = _merged_plain(before, _plain(new))
+    if after is None or after == before:
+        return after and old
+    return [branch if branch == "null" else after for branch in old] if isinstance(old, list) else after
+
+
+def _merged_plain(old: Record, new: Record) -> Any:
+    if old["type"] == new["type"] == "record":
+        fields = {_column(field): field for field in old["fields"]}
+        merged = {_column(field): _merged_field(fields.get(_column(field)), field) for field in new["fields"]}
+        return {**old, "fields": list({**fields, **merged}.values())} if all(merged.values()) else None
+    if old["type"] == new["type"] and (part := {"array": "items", "map": "values"}.get(old["type"])):
+        inner = _merged_type(old[part], new[part])
+        return inner and {**old, part: inner}
+    if _holds(old, new):
+        return old
+    shared = _SHARED.get((_meaning(old), _meaning(new)))
+    return old if shared == old["type"] else shared
+
+
+def _meaning(avro: Record) -> str:
+    return str(avro.get("logicalType") or avro.get(ORIGINAL_TYPE) or avro["type"])
+
+
+def _holds(old: Record, new: Record) -> bool:
+    meanings = _meaning(old), _meaning(new)
+    if meanings == ("decimal", "decimal"):
+        spare_scale = old.get("scale", 0) - new["scale"]
+        return bool(0 <= spare_scale <= old["precision"] - new["precision"])
+    same = meanings[0] == meanings[1] and (old["type"], old.get("size")) == (new["type"], new.get("size"))
+    return same or meanings in _FINER or meanings == ("enum", "string")
