@@ -1,0 +1,1 @@
+"""Measurements of Reservoir against its peers. `docs/benchmarks.md` describes the method."""
