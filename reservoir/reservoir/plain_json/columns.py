@@ -1,4 +1,4 @@
-"""Builds the columns of a set of messages from the top down, and notes what keeps them from sharing a batch."""
+"""Builds the columns of some messages from the top down, and notes what keeps them from sharing a batch."""
 
 from collections.abc import Mapping
 
@@ -22,9 +22,9 @@ from reservoir.plain_json.kernels import (
 from reservoir.plain_json.tape import Tape, fixed_width, validity
 
 MAX_FIELDS = 2_000
-MAX_DEPTH = 32  # of columns; Delta's readers give up not far beyond
-MAX_ABSENT = 50_000_000  # cells left empty by objects that lack a field, beyond
-ABSENT_PER_VALUE = 20  # this many for each value that is there
+MAX_DEPTH = 32  # levels of columns; Arrow passes no schema deeper than 64 between libraries
+MAX_ABSENT = 50_000_000  # cells left empty because an object lacks a field
+ABSENT_PER_VALUE = 20  # each value that is present allows this many more
 
 Path = tuple[str, ...]
 
@@ -124,9 +124,10 @@ class Columns:
         if not (widest := ".".join(self._widest[1])):
             raise ReservoirError(
                 f"These JSON messages have {excess}, with the most at the top level. If those keys are data, "
-                "such as ids, have the producer put them under one field, and give it the type `json` in `columns`."
+                "such as ids, have the producer put them under one field, "
+                "and give that the type `json` in the table's `columns`."
             )
         raise ReservoirError(
-            f"These JSON messages have {excess}, with the most in `{widest}`. If its keys are data, such as ids, "
-            f'keep it as text: add `"{widest}" = "json"` to the table\'s `columns`.'
+            f"These JSON messages have {excess}, with the most in `{widest}`. If its keys are data, "
+            f'such as ids, keep it as text: add `"{widest}" = "json"` to the table\'s `columns`.'
         )

@@ -1,4 +1,4 @@
-"""The types that `[tables.T] columns` can give a field. None of them rounds or cuts a value to make it fit."""
+"""The types that `[tables.T] columns` can give a field. None rounds or cuts a value to make it fit."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -88,9 +88,7 @@ def _doubles(tape: Tape, tokens: Vector) -> pa.Array:
     tokens = _only(DOUBLE | DIGITS, tape, tokens)
     values = tape.doubles(tokens)
     fits = (tokens != 0) & np.isfinite(values)
-    vast = np.flatnonzero(
-        fits & (tape.kinds[tokens] == DIGITS)
-    )  # integers past 64 bits, which few columns hold
+    vast = np.flatnonzero(fits & (tape.kinds[tokens] == DIGITS))  # integers past 64 bits, which are rare
     fits[vast] = [int(digits) == float(digits) for digits in tape.texts(tokens[vast]).to_pylist()]
     return fixed_width(pa.float64(), values, fits)
 

@@ -28,6 +28,7 @@ _TRUE, _FALSE, _NULL, _BOM, _SCHEMA, _PAYLOAD = (
     for word in (b"true", b"false", b"null", b"\xef\xbb\xbf", b"schema", b"payload")
 )
 _ONES = 0x0101010101010101
+_SCRAMBLE = 0x2545F4914F6CDD1D
 _HIGH_BITS = ~0x7F7F7F7F7F7F7F7F
 
 
@@ -108,8 +109,9 @@ def _string(text: Vector, at: int) -> tuple[int, int, bool]:
     at, escaped = at + 1, False
     while True:
         word = load_word(text, at)
-        quotes, backslashes = word ^ _QUOTE * _ONES, word ^ _BACKSLASH * _ONES
-        special = (word | (word - 0x20 * _ONES) | (quotes - _ONES) | (backslashes - _ONES)) & _HIGH_BITS
+        low = word & ~_HIGH_BITS  # below, the first control, quote or backslash borrows and sets its high bit
+        quotes, backslashes = low ^ _QUOTE * _ONES, low ^ _BACKSLASH * _ONES
+        special = (word | (low - 0x20 * _ONES) | (quotes - _ONES) | (backslashes - _ONES)) & _HIGH_BITS
         if not special:
             at += 8
             continue
@@ -344,8 +346,8 @@ def number_keys(
         size = end - key
         mixed = _prefix(text, end - (size & 7), size & 7)
         for at in range(key, end - 7, 8):
-            mixed = (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D + load_word(text, at)
-        bucket = ((mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 40) & len(buckets) - 1
+            mixed = (mixed ^ mixed >> 29) * _SCRAMBLE ^ load_word(text, at)
+        bucket = ((mixed ^ mixed >> 29) * _SCRAMBLE >> 40) & len(buckets) - 1
         while buckets[bucket] >= 0:
             known = firsts[buckets[bucket]]
             if table[known, KEY_END] - table[known, KEY] == size and _same(

@@ -71,7 +71,7 @@ class Tape:
         return children, offsets
 
     def keys(self, members: Vector, limit: int) -> tuple[list[str], Vector]:
-        """The distinct keys in order of appearance, and each member's index there. Gives up at `limit` keys."""
+        """The distinct keys in order of appearance, and each member's index there. Stops at `limit`."""
         firsts, numbers = np.empty(limit, np.int64), np.empty_like(members)
         buckets = np.full(4 << min(limit, len(members)).bit_length(), -1)
         count = kernels.number_keys(self.text, self.table, members, buckets, firsts, numbers)
@@ -90,7 +90,7 @@ class Tape:
 
 
 def scan(data: Vector, offsets: Vector) -> tuple[Tape, Vector, dict[int, str]]:
-    """The tape, each message's root token, and the reason for each message that is not JSON and has root 0."""
+    """The tape, each message's root token, and why some messages are not JSON. Those have root 0."""
     count, size = len(offsets) - 1, int(offsets[-1] - offsets[0])
     capacity = kernels.count_separators(data, offsets[0], offsets[-1]) + count + 1
     text = allocate(2 * size + count + kernels.SLACK, np.uint8)  # unescaped keys follow their message
