@@ -8,21 +8,12 @@ import pyarrow as pa
 from reservoir.avro.buffers import Vector, flags_of
 from reservoir.errors import ReservoirError
 from reservoir.plain_json.given import Given
-from reservoir.plain_json.kernels import (
-    ARRAY,
-    BOOLEAN,
-    DIGITS,
-    DOUBLE,
-    LONG,
-    NULL,
-    OBJECT,
-    STRING,
-    place_members,
-)
+from reservoir.plain_json.kernels import place_members
+from reservoir.plain_json.scalars import ARRAY, BOOLEAN, DIGITS, DOUBLE, LONG, NULL, OBJECT, STRING
 from reservoir.plain_json.tape import Tape, fixed_width, validity
 
 MAX_FIELDS = 2_000
-MAX_DEPTH = 32  # levels of columns; Arrow passes no schema deeper than 64 between libraries
+MAX_DEPTH = 32  # levels of columns, which every reader of a table must be able to follow
 MAX_ABSENT = 50_000_000  # cells left empty because an object lacks a field
 ABSENT_PER_VALUE = 20  # each value that is present allows this many more
 

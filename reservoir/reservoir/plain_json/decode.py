@@ -10,7 +10,7 @@ from reservoir.avro.buffers import Vector, joined, spans_of
 from reservoir.avro.jit import kernel
 from reservoir.plain_json.columns import Columns
 from reservoir.plain_json.given import given_types
-from reservoir.plain_json.kernels import OBJECT
+from reservoir.plain_json.scalars import OBJECT
 from reservoir.plain_json.tape import Tape, scan
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from reservoir.avro.buffers import Vector
 from reservoir.errors import ReservoirError, suggestion
-from reservoir.plain_json.kernels import BOOLEAN, DIGITS, DOUBLE, INTEGER, STRING
 from reservoir.plain_json.literals import DAY, read_decimals, read_times
+from reservoir.plain_json.scalars import BOOLEAN, DIGITS, DOUBLE, INTEGER, STRING
 from reservoir.plain_json.tape import Tape, fixed_width
 
 _NUMBER = INTEGER | DIGITS

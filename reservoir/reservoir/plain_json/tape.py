@@ -6,16 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from reservoir.avro.buffers import Vector, allocate, bitmap, values_of
-from reservoir.plain_json import kernels
-from reservoir.plain_json.kernels import DIGITS, DOUBLE, END, EXTREME, KEY, KEY_END, NULL, START, VALUE
+from reservoir.plain_json import kernels, scalars
+from reservoir.plain_json.kernels import END, KEY, KEY_END, START, VALUE
+from reservoir.plain_json.scalars import DIGITS, DOUBLE, EXTREME, LONG, NULL
 
 _FAULTS = {
-    kernels.SYNTAX: "The message is not valid JSON at byte {at}.",
-    kernels.UTF8: "The message is not valid UTF-8 at byte {at}.",
-    kernels.SURROGATE: "The message has a lone surrogate at byte {at}, which is no character.",
-    kernels.TRAILING: "The message goes on at byte {at}, after its JSON value. Send one object a message.",
-    kernels.TOO_DEEP: f"The message nests more than {kernels.MAX_NESTING} levels deep.",
-    kernels.EMPTY: "The message is empty.",
+    scalars.SYNTAX: "The message is not valid JSON at byte {at}.",
+    scalars.UTF8: "The message is not valid UTF-8 at byte {at}.",
+    scalars.SURROGATE: "The message has a lone surrogate at byte {at}, which is no character.",
+    scalars.TRAILING: "The message goes on at byte {at}, after its JSON value. Send one object a message.",
+    scalars.TOO_DEEP: f"The message nests more than {kernels.MAX_NESTING} levels deep.",
+    scalars.EMPTY: "The message is empty.",
 }
 
 
@@ -44,7 +45,7 @@ class Tape:
     def doubles(self, tokens: Vector) -> Vector:
         """Correctly rounded, and infinite for a number that overflows."""
         values = self.integers(tokens).astype(np.float64)
-        others = np.flatnonzero(self.kinds[tokens] & kernels.LONG == 0)
+        others = np.flatnonzero(self.kinds[tokens] & LONG == 0)
         values[others] = values_of(self.texts(tokens[others]).cast(pa.float64()), np.float64)
         return values
 
