@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _HEAD_ROWS = 40
 _HEAD_CELLS = 20_000
-_SNIFFED_BYTES = 8192
+_SNIFFED_BYTES = 4096
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 Row = tuple[int, list[str]]
@@ -76,15 +76,17 @@ def _skip_lines(path: Path, texts: Iterator[bytes], count: int) -> tuple[bytes, 
 
 
 def _sniff(text: bytes, is_tsv: bool) -> str:
-    from clevercsv import Detector
-
     lines = text.lstrip(b"\r\n")[:_SNIFFED_BYTES].splitlines()
     sample = b"\n".join(lines[:-1] if len(text) > _SNIFFED_BYTES and lines[1:] else lines)
     if is_tsv and b"\t" in sample:
         return "\t"
     signs = [sign for sign in ",;\t|" if sign.encode() in sample]
-    found = Detector().detect(sample.decode(errors="ignore"), signs) if len(signs) > 1 else None
-    return str(found.delimiter) if found and found.delimiter in signs else next(iter(signs), ",")
+    if len(signs) < 2:
+        return next(iter(signs), ",")
+    from clevercsv import Detector  # slow to import
+
+    found = Detector().detect(sample.decode(errors="ignore"), signs)
+    return str(found.delimiter) if found and found.delimiter in signs else signs[0]
 
 
 def _head(dialect: Dialect, blocks: Iterator[Block], read: list[Block]) -> list[Row]:
@@ -121,10 +123,9 @@ def _below_titles(dialect: Dialect, head: list[Row]) -> list[Row]:
 
     start = next((number for number, row in enumerate(head) if not is_above(row)), 0)
     line, cells = head[start]
-    is_apart = start > 0 and line > head[start - 1][0] + 1
-    kinds = cell_kinds(pa.array(cells)) if start else np.array([0])
-    if not start or (len(head[0][1]) >= width and not is_apart and (kinds & ~k.TEXT).any()):
+    if not start or (len(head[0][1]) >= width and _holds_data(dialect, cells)):
         return head
+    is_apart = line > head[start - 1][0] + 1
     if not all(row[1][0].startswith("#") or (is_apart and _filled(row) == 1) for row in head[:start]):
         raise refusal(
             dialect.path,
@@ -135,6 +136,10 @@ def _below_titles(dialect: Dialect, head: list[Row]) -> list[Row]:
         )
     log.warning("%s: the table starts on line %d; the text above it is not read.", dialect.path, line)
     return head[start:]
+
+
+def _holds_data(dialect: Dialect, cells: list[str]) -> bool:
+    return dialect.options.has_header is False or bool((cell_kinds(pa.array(cells)) & ~k.TEXT).any())
 
 
 def _question_header(dialect: Dialect, rows: list[Row]) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from reservoir.errors import ReservoirError
 from reservoir_connectors.files.cells import distinct_names
-from reservoir_connectors.files.json_records import TOO_DEEP, Block, json_blocks
+from reservoir_connectors.files.json_records import Block, json_blocks
 from reservoir_connectors.files.json_shape import PastLimit, Samples, Shape, literal_kinds, string_kinds
 from reservoir_connectors.files.options import ReadOptions
 from reservoir_connectors.files.profile import cell_kinds, observe
@@ -40,11 +40,8 @@ def read_json(
         for block in spool:
             records = block.records()
             for start in range(0, len(records), step):
-                try:
-                    columns = list(root.columns(records[start : start + step], options.null_values))
-                except RecursionError:
-                    raise refusal(path, block.line, f"here or soon after, {TOO_DEEP}") from None
-                yield pa.record_batch(columns, names)
+                columns = root.columns(records[start : start + step], options.null_values)
+                yield pa.record_batch(list(columns), names)
 
 
 def _observe(root: Shape, strings: Samples, literals: Samples, options: ReadOptions) -> None:

@@ -59,7 +59,7 @@ class Block:
                 if re.search(r"\\u[dD]", text[start:end]):
                     msgspec.json.encode(record)  # refuses half of a surrogate pair
             except json.JSONDecodeError as error:
-                if may_be_cut and not re.search(r"[\r\n]", text[error.pos :]):
+                if may_be_cut and (error.msg.startswith("Unterminated") or len(text) - error.pos < 16):
                     return
                 problem = f"{error.msg.removesuffix(' at')} at {_excerpt(text, error.pos)}"
                 at = min(error.pos, len(text.rstrip()))
@@ -126,14 +126,21 @@ def _take(ahead: Block, is_last: bool) -> tuple[Block, list[Record]]:
         end = text.rfind(b"\n") + 1
     block = Block(ahead.path, text[:end], ahead.line, ahead.in_array)
     records = block.quickly()
-    # A repeated key is lost in decoding, and its colon with it.
-    if records and _colons(msgspec.json.encode(records)) == _colons(block.text):
+    if records and _has_every_key(records, block.text):
         return block, records
     if not is_last:
         ahead = Block(ahead.path, text.rstrip(b" \t\r\n]"), ahead.line, ahead.in_array)
     found = list(ahead.carefully(may_be_cut=not is_last))
     whole = text.decode()[: found[-1][1]].encode() if found else b""
     return Block(ahead.path, whole, ahead.line, ahead.in_array), [record for _, _, record in found]
+
+
+def _has_every_key(records: list[Record], text: bytes) -> bool:
+    """A repeated key is lost in decoding, and its colon with it."""
+    try:
+        return _colons(msgspec.json.encode(records)) == _colons(text)
+    except RecursionError:
+        return False
 
 
 def _colons(text: bytes) -> int:

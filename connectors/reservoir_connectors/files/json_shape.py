@@ -19,7 +19,7 @@ from reservoir_connectors.files.json_records import TOO_DEEP
 from reservoir_connectors.files.kinds import Kinds
 from reservoir_connectors.files.limits import MAX_COLUMNS, MAX_NESTING
 from reservoir_connectors.files.moments import iso_kinds
-from reservoir_connectors.files.profile import Profile, cell_kinds, word_kinds
+from reservoir_connectors.files.profile import Profile, cell_kinds
 from reservoir_connectors.files.rules import TEXT_RULE, Habits, Rule, choose
 
 MAX_FIELDS = 1000  # a nested object with more keys is a map from data to data, not a record
@@ -51,6 +51,7 @@ class Shape:
         self.types |= present - {NoneType}
         self.as_json |= len(self.types) > 1 and bool(self.types & {dict, list})
         if self.as_json:
+            _check_depth(values, self.depth)
             return
         for kind in present - {NoneType}:
             alike = values if len(present) == 1 else _only(kind, values)
@@ -67,12 +68,14 @@ class Shape:
             for key in dict.fromkeys(chain.from_iterable(objects)):
                 if key not in self.fields:
                     self.fields[key] = Shape(self.depth + 1)
-        if self.depth and len(self.fields) > MAX_FIELDS:
-            self.as_json, self.fields = True, {}
-        if len(self.fields) > MAX_COLUMNS:
+        if not self.depth and len(self.fields) > MAX_COLUMNS:
             raise PastLimit(f"the records have more than the limit of {MAX_COLUMNS:,} different keys.")
-        for key, field in self.fields.items():
-            field.see(list(map(dict.get, objects, repeat(key))), strings, literals)
+        if not self.depth or len(self.fields) <= MAX_FIELDS:
+            for key, field in self.fields.items():
+                field.see(list(map(dict.get, objects, repeat(key))), strings, literals)
+        if self.depth and self.width() > MAX_FIELDS:
+            self.as_json, self.fields = True, {}
+            _check_depth(objects, self.depth)
 
     def settle(self, habits: Habits, known: pa.DataType | None, asked: pa.DataType | None = None) -> None:
         """Choose the types, once every value has been seen."""
@@ -88,8 +91,8 @@ class Shape:
                 field.settle(habits, types.get(key))
 
     def width(self) -> int:
-        """How many cells one value takes, even a null one."""
-        return 1 + sum(field.width() for field in self.fields.values())
+        """How many cells one value takes as columns, however few of its keys it has."""
+        return sum(field.width() for field in self.fields.values()) or (self.item.width() if self.item else 1)
 
     def build(self, values: list[Any], null_values: Sequence[str]) -> pa.Array:
         if self.as_json:
@@ -114,6 +117,14 @@ class Shape:
         if self.types == {int} and self.rule.type == pa.int64() and not null_values:
             return pa.array(values, pa.int64())
         return _read(self.rule, self.types, values, null_values)
+
+
+def _check_depth(values: list[Any], depth: int) -> None:
+    while values:
+        if depth > MAX_NESTING:
+            raise PastLimit(TOO_DEEP)
+        inner = chain(map(dict.values, _only(dict, values)), _only(list, values))
+        values, depth = list(chain.from_iterable(inner)), depth + 1
 
 
 def _read(rule: Rule, types: set[type], values: list[Any], null_values: Sequence[str]) -> pa.Array:
@@ -154,8 +165,8 @@ def _with_digits(value: Any) -> Any:
 
 
 def string_kinds(values: pa.Array) -> Kinds:
-    """A JSON string is text, unless it is an ISO date or timestamp, or says that a value is missing."""
-    kinds = iso_kinds(values) | (word_kinds(values) & k.MISSING)
+    """A JSON string is text, unless it is an ISO date or timestamp."""
+    kinds = iso_kinds(values)
     return np.where(kinds, kinds, np.int32(k.TEXT))
 
 

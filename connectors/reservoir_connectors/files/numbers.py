@@ -59,18 +59,23 @@ def _fits_64_bits(integers: pa.Array) -> np.ndarray:
 
 def measure(values: pa.Array, kinds: Kinds) -> tuple[Kinds, Kinds, Kinds]:
     """For numbers: their kinds with what a type must allow for, and their digits around the point."""
-    if (kinds & k.GROUPED).any():
-        has_comma = (kinds & (k.COMMA | k.BARE_COMMA | k.COMMA_OR_GROUP | k.DOTTED)) != 0
-        values = pc.if_else(has_comma, plain(values, ","), plain(values, "."))
+    if (grouped := np.flatnonzero(kinds & k.GROUPED)).size:
+        has_comma = (kinds[grouped] & (k.COMMA | k.BARE_COMMA | k.COMMA_OR_GROUP | k.DOTTED)) != 0
+        written = values.take(grouped)
+        respelled = pc.if_else(has_comma, plain(written, ","), plain(written, "."))
+        values = pc.replace_with_mask(values, pa.array(kinds & k.GROUPED != 0), respelled)
     values = pc.ascii_ltrim(values, "+-")
     length = numbers_of(pc.binary_length(values))
     point = numbers_of(pc.find_substring(values, "."))
-    whole, scale = np.where(point < 0, length, point), np.where(point < 0, 0, length - point - 1)
-    kinds = kinds | flagged(k.FRACTION, (point >= 0) & ~numbers_of(_ends_at_point(values)))
+    # Which side of the point the last digits of 1.234 are on is settled with the whole column.
+    has_places = (point >= 0) & (kinds & (k.POINT_OR_GROUP | k.COMMA_OR_GROUP) == 0)
+    whole = np.where(point < 0, length, point) - numbers_of(pc.starts_with(values, "0"))
+    scale = np.where(has_places, length - point - 1, 0)
+    if has_places.any():
+        kinds = kinds | flagged(k.FRACTION, has_places & ~numbers_of(_ends_at_point(values)))
     if (doubtful := np.flatnonzero((whole + scale > _SAFE_DIGITS) | (kinds & k.EXPONENT != 0))).size:
         kinds[doubtful] |= flagged(k.INEXACT, ~_survive_as_doubles(values.take(doubtful)))
-    # The last three digits of 1.234 may turn out to be on either side.
-    return kinds, whole + 3 * (kinds & (k.POINT_OR_GROUP | k.COMMA_OR_GROUP) != 0), scale
+    return kinds, whole, scale
 
 
 def _ends_at_point(values: pa.Array) -> pa.Array:

@@ -19,6 +19,10 @@ _WORDS = (
     | dict.fromkeys(["nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"], k.NOT_FINITE)
 )
 
+# Not kinds, but keys of examples: the values with the most digits before and after the point.
+LONGEST = 1 << 29
+FINEST = 1 << 30
+
 Classifier = Callable[[pa.Array], Kinds]
 
 
@@ -30,12 +34,18 @@ class Profile:
     examples: dict[int, str] = field(default_factory=dict)  # the first value of each kind
 
     def example(self, kinds: int) -> str:
-        return next(value for kind, value in self.examples.items() if kind & kinds)
+        """A value of one of these kinds, or else the one with three digits after a point or comma."""
+        return next(
+            value
+            for wanted in (kinds, k.POINT_OR_GROUP | k.COMMA_OR_GROUP)
+            for kind, value in self.examples.items()
+            if kind & wanted
+        )
 
 
 def word_kinds(values: pa.Array) -> Kinds:
     places = pc.index_in(pc.ascii_lower(values), pa.array(list(_WORDS))).fill_null(len(_WORDS))
-    return np.array([*_WORDS.values(), 0], np.int32)[numbers_of(places)]
+    return np.asarray(np.array([*_WORDS.values(), 0], np.int32)[numbers_of(places)])
 
 
 def cell_kinds(values: pa.Array) -> Kinds:
@@ -74,8 +84,14 @@ def observe(
     seen = np.bitwise_or.reduceat(kinds, bounds[:-1]).tolist()
     wholes, scales = (np.maximum.reduceat(digits, bounds[:-1]).tolist() for digits in (whole, scale))
     for number, (profile, _) in enumerate(columns):
-        profile.whole, profile.scale = max(profile.whole, wholes[number]), max(profile.scale, scales[number])
+        start, end = bounds[number], bounds[number + 1]
         while new := seen[number] & ~profile.kinds:
-            first = bounds[number] + np.argmax(kinds[bounds[number] : bounds[number + 1]] & new != 0)
+            first = start + np.argmax(kinds[start:end] & new != 0)
             profile.examples[int(kinds[first])] = values[first].as_py()
             profile.kinds |= int(kinds[first])
+        if wholes[number] > profile.whole:
+            profile.whole = wholes[number]
+            profile.examples[LONGEST] = values[start + whole[start:end].argmax()].as_py()
+        if scales[number] > profile.scale:
+            profile.scale = scales[number]
+            profile.examples[FINEST] = values[start + scale[start:end].argmax()].as_py()

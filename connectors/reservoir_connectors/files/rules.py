@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from reservoir_connectors.files import kinds as k
 from reservoir_connectors.files.moments import read_moments
 from reservoir_connectors.files.numbers import read_numbers
 from reservoir_connectors.files.options import ReadOptions
-from reservoir_connectors.files.profile import MISSING_WORDS, Profile
+from reservoir_connectors.files.profile import FINEST, LONGEST, MISSING_WORDS, Profile
 from reservoir_connectors.files.text import shown
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ TEXT_RULE = Rule(pa.string())
 
 
 def _without(values: pa.Array, words: pa.Array, nulls: Sequence[str]) -> pa.Array:
-    is_null = pc.is_in(words, pa.array(nulls))
+    is_null = pc.is_in(words, pa.array(nulls, pa.string()))
     return pc.if_else(is_null, pa.scalar(None, pa.string()), values) if is_null.true_count else values
 
 
@@ -97,25 +97,40 @@ def choose(profile: Profile, habits: Habits, known: pa.DataType | None, asked: p
         return TEXT_RULE
     if asked is not None:
         return _insist(profile, habits, asked)
-    if known is not None and known != pa.null() and not _misfits(profile, known):
-        target = known
-    else:
-        target = _own_type(profile)
-    convention = None if target == pa.string() else _convention(profile, habits)
-    return TEXT_RULE if convention is None else Rule(target, profile.kinds, convention)
+    if _best_type(profile, known) == pa.string() or (convention := _convention(profile, habits)) is None:
+        return TEXT_RULE
+    target = _best_type(_resolved(profile, convention), known)
+    return TEXT_RULE if target == pa.string() else Rule(target, profile.kinds, convention)
+
+
+def _best_type(profile: Profile, known: pa.DataType | None) -> pa.DataType:
+    return known if known is not None and not _misfits(profile, known) else _own_type(profile)
 
 
 def _insist(profile: Profile, habits: Habits, asked: pa.DataType) -> Rule:
-    waived = {pa.float64(): k.CODE | k.INEXACT}.get(asked, k.CODE if _is_exact(asked) else 0)
+    waived = k.CODE | k.INEXACT if asked == pa.float64() or _is_exact(asked) else 0
     misfits = _misfits(profile, asked, waived)
-    convention = None if misfits else _convention(profile, habits)
-    if convention is None:
-        raise Unsettled(
-            profile.example(misfits or k.POINT | _SAYS_COMMA | k.DAY_FIRST | k.MONTH_FIRST),
-            f"{'or one like it ' if misfits == k.NUMBER else ''}does not fit {asked}, which `column.types` "
-            "asks for. Correct it, list it in `null.values`, or ask for another type.",
-        )
-    return Rule(asked, profile.kinds, convention)
+    if not misfits and (convention := _convention(profile, habits)) is not None:
+        misfits = _misfits(_resolved(profile, convention), asked, waived)
+        if not misfits:
+            return Rule(asked, profile.kinds, convention)
+    raise Unsettled(
+        profile.example(misfits or k.POINT | _SAYS_COMMA | k.DAY_FIRST | k.MONTH_FIRST),
+        f"does not fit {asked}, which `column.types` asks for. "
+        "Correct it, list it in `null.values`, or ask for another type.",
+    )
+
+
+def _resolved(profile: Profile, decimal_separator: str) -> Profile:
+    """The profile once it is known whether 1.234 has three places or four digits."""
+    places, thousands = k.POINT_OR_GROUP, k.COMMA_OR_GROUP
+    if decimal_separator == ",":
+        places, thousands = thousands, places
+    if profile.kinds & thousands:
+        profile = replace(profile, whole=max(profile.whole, 6))
+    if profile.kinds & places:
+        profile = replace(profile, kinds=profile.kinds | k.FRACTION, scale=max(profile.scale, 3))
+    return profile
 
 
 def _is_exact(target: pa.DataType) -> bool:
@@ -131,7 +146,7 @@ def _own_type(profile: Profile) -> pa.DataType:
     if kinds & k.MOMENT:
         timestamp = pa.timestamp("ns" if kinds & k.NANOS else "us", "UTC" if kinds & k.ZONED else None)
         candidates = [pa.date32(), timestamp]
-    elif not kinds & ~(k.INTEGER | k.HUGE | k.INEXACT | k.GROUPED):
+    elif not profile.scale and not kinds & (k.BOOLEAN | k.EXPONENT | k.NOT_FINITE):
         candidates = [pa.int64()]
     else:
         candidates = [pa.bool_(), pa.float64(), pa.decimal128(_MAX_DIGITS, min(profile.scale, _MAX_DIGITS))]
@@ -148,20 +163,27 @@ def _misfits(profile: Profile, target: pa.DataType, waived: int = 0) -> int:
         allowed = numbers & ~k.INEXACT
     elif _is_exact(target):
         allowed = numbers & ~(k.EXPONENT | k.POWER | k.NOT_FINITE)
-        if target == pa.int64():
-            allowed &= ~(k.HUGE | k.FRACTION)
-            too_long = profile.whole > 18 and profile.kinds & (k.POINT | k.CODE | _SAYS_COMMA)
-        else:
-            has_places = profile.scale > target.scale and profile.kinds & k.FRACTION
-            too_long = has_places or profile.whole > target.precision - target.scale
-        if too_long and not profile.kinds & ~(allowed | waived | k.MISSING):
-            return k.NUMBER
+        allowed &= ~(k.HUGE | k.FRACTION) if target == pa.int64() else allowed
+        if not profile.kinds & ~(allowed | waived | k.MISSING):
+            return _excess_digits(profile, target)
     elif target == pa.date32():
         allowed = k.MOMENT & ~(k.LOCAL | k.ZONED)
     elif pa.types.is_timestamp(target) and target.unit in ("us", "ns"):
         allowed = k.MOMENT & ~(k.DATE | k.LOCAL if target.tz else k.ZONED)
         allowed &= ~(k.FAR if target.unit == "ns" else k.NANOS)
     return profile.kinds & ~(allowed | waived | (k.MISSING if allowed else 0))
+
+
+def _excess_digits(profile: Profile, target: pa.DataType) -> int:
+    if target == pa.int64():
+        # A plain integer has been compared with the range itself.
+        whole, scale = 18 if profile.kinds & (k.POINT | k.CODE | _SAYS_COMMA) else 19, 0
+    else:
+        whole, scale = target.precision - target.scale, target.scale
+    if profile.whole > whole:
+        return LONGEST
+    has_places = profile.scale > scale and profile.kinds & k.FRACTION
+    return FINEST if has_places or profile.whole + profile.scale > _MAX_DIGITS else 0
 
 
 def _convention(profile: Profile, habits: Habits) -> str | None:

@@ -12,35 +12,39 @@ from reservoir_connectors.files.limits import BLOCK_BYTES, MAX_RECORD_BYTES
 
 log = logging.getLogger(__name__)
 
-# One code page per script: on a few accented letters, a choice among the Latin ones is a coin toss.
+# Only one single-byte code page: on a few accented letters, a choice among several is a coin toss.
 _CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_CANDIDATES += ["cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_CANDIDATES += ["cp1252", "cp932", "gb18030", "cp949"]
+_CONTEXT_BYTES = 1024
 
 
 def utf8_blocks(path: Path, file: BinaryIO, charset: str | None) -> Iterator[bytes]:
     """The file's text in blocks of whole characters, with no byte-order mark."""
-    decoder, line = None, 1
-    while True:
-        block = file.read(BLOCK_BYTES)
-        at_end = not block
-        # ASCII says nothing about the encoding, so the question waits for the first other byte.
-        if decoder is None and (charset or not block.isascii() or b"\0" in block):
-            charset = charset or _detect(path, block)
-            decoder = codecs.getincrementaldecoder(charset)()
-            block = _decode(path, decoder, block, charset, line).removeprefix(codecs.BOM_UTF8)
-        elif decoder is not None and charset:
-            block = _decode(path, decoder, block, charset, line)
-        if at_end:
+    line = 1
+    block = file.read(BLOCK_BYTES)
+    # ASCII says nothing about the encoding, so the question waits for the first other byte.
+    while not charset and block.isascii() and b"\0" not in block:
+        if not block:
             return
-        line += block.count(b"\n")
         yield block
+        line += block.count(b"\n")
+        block = file.read(BLOCK_BYTES)
+    block += file.read(_CONTEXT_BYTES)
+    charset = charset or _detect(path, block)
+    decoder = codecs.getincrementaldecoder(charset)()
+    text = _decode(path, decoder, block, charset, line).removeprefix(codecs.BOM_UTF8)
+    while block:
+        yield text
+        line += text.count(b"\n")
+        block = file.read(BLOCK_BYTES)
+        text = _decode(path, decoder, block, charset, line)
 
 
 def _detect(path: Path, block: bytes) -> str:
     import chardet
 
     first = re.search(rb"[^\x01-\x7f]", block)
-    start = max(0, first.start() - 64) // 4 * 4 if first else 0
+    start = max(0, first.start() - _CONTEXT_BYTES) // 4 * 4 if first else 0
     found = chardet.detect(block[start:], max_bytes=2**16, include_encodings=_CANDIDATES)["encoding"]
     charset = codecs.lookup(found or "utf-8").name
     if not charset.startswith("utf"):
