@@ -1,6 +1,10 @@
 """Records and positions that reach Kafka together or not at all."""
 
+import threading
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from itertools import cycle, repeat
 from time import monotonic
 
@@ -15,16 +19,27 @@ from reservoir_connectors.configs import Config
 from reservoir_connectors.positions import Key, Progress, positions_topic, read_positions
 
 TRANSACTION_SECONDS = 30
-_FULL_BYTES = 16 * 2**20
-_FULL_RECORDS = 250_000
+_FULL_BYTES = 12 * 2**20
+_FULL_RECORDS = 150_000
 _FRAMING_BYTES = 128  # at least what Kafka adds around a lone record
 
 
-class Outbox:
-    """Gathers batches in memory and sends them in one transaction.
+@dataclass
+class _Parcel:
+    """What one transaction holds."""
 
-    The transaction is open only during `commit`, so a slow source cannot time it out or keep consumers
-    waiting. Opening an outbox fences every earlier one of its connector. After a failed commit, close it.
+    values: list[pa.Array] = field(default_factory=list)
+    progress: dict[str, Progress] = field(default_factory=dict)
+    rows: int = 0
+    size: int = 0
+    since: float = 0  # when its first batch came
+
+
+class Outbox:
+    """Gathers one transaction's batches in memory while another thread commits the one before.
+
+    A transaction begins only when all its records are at hand, so a slow source cannot time it out or
+    keep consumers waiting. Opening an outbox fences every earlier one of its connector.
     """
 
     def __init__(self, cluster: Cluster, config: Config) -> None:
@@ -42,7 +57,7 @@ class Outbox:
                 "batch.size": min(self._limit, 1_000_000),
                 "batch.num.messages": 100_000,
                 "message.max.bytes": 1_000_000_000,  # `add` checks the topic's own limit
-                "queue.buffering.max.messages": 0,  # no limit: `due` bounds a transaction
+                "queue.buffering.max.messages": 0,  # no limit: a parcel has its own
                 "delivery.report.only.error": True,
                 "retry.backoff.ms": 10,
             }
@@ -53,55 +68,71 @@ class Outbox:
         self.positions: dict[str, Position] = {name: made.position for name, made in progress.items()}
         self._rows = {name: made.rows for name, made in progress.items()}
         self.rows_sent = sum(self._rows.values())  # committed, in all runs
-        self._empty()
+        self._parcel = _Parcel()
+        self._in_flight: Future[int] | None = None
 
     def add(self, partition: str, batch: Batch, values: pa.Array) -> None:
         """Take a batch's encoded rows and move its position, or raise and take nothing."""
         self._check_size(values, batch.origin)
-        if not self._moved:
-            self._since = monotonic()
-        self._values.append(values)
-        self._bytes += values.nbytes
-        self._records += len(values) + 1
-        self._moved.add(partition)
         self.positions[partition] = batch.resume_at
         self._rows[partition] = self._rows.get(partition, 0) + len(values)
+        parcel = self._parcel
+        parcel.since = parcel.since or monotonic()
+        parcel.values.append(values)
+        parcel.progress[partition] = Progress(dict(batch.resume_at), self._rows[partition])
+        parcel.rows += len(values)
+        parcel.size += values.nbytes
 
-    def due(self) -> bool:
-        full = self._bytes >= _FULL_BYTES or self._records >= _FULL_RECORDS
-        return full or monotonic() - self._since >= self._config.commit_interval
+    def send_if_due(self, on_commit: Callable[[], None]) -> None:
+        """Start a commit if enough has gathered. After an error here or in `flush`, close the outbox."""
+        parcel = self._parcel
+        is_full = parcel.size >= _FULL_BYTES or parcel.rows >= _FULL_RECORDS
+        if is_full or monotonic() - parcel.since >= self._config.commit_interval:
+            self._send(on_commit)
 
-    def commit(self) -> bool:
-        """False if there was nothing to commit."""
-        if not self._moved:
-            return False
-        name, topic, producer = self._config.name, self._topic.name, self._producer
-        self._check_topics()
-        with self._cluster.errors(f"commit the rows of connector {name}"):
-            producer.begin_transaction()
-            for values in filter(len, self._values):
-                # A batch keeps its order in one partition. `map` keeps the loop over records in C.
-                records, turn = values.to_numpy(zero_copy_only=False), next(self._turns)
-                deque(map(producer.produce, repeat(topic), records, repeat(None), repeat(turn)), 0)
-            for partition in self._moved:
-                progress = Progress(dict(self.positions[partition]), self._rows[partition])
-                key = msgspec.json.encode(Key(name, topic, partition))
-                producer.produce(self._store.name, msgspec.json.encode(progress), key)
-            producer.commit_transaction(TRANSACTION_SECONDS)
-        self.rows_sent += sum(map(len, self._values))
-        self._empty()
-        return True
+    def flush(self, on_commit: Callable[[], None]) -> None:
+        """Return when all that was added is committed."""
+        self._send(on_commit)
+        self._land(on_commit)
 
     def close(self) -> None:
         """Drop what is not committed, without waiting for a broker that may be gone."""
         self._producer.purge(blocking=False)
-        del self._producer
 
-    def _empty(self) -> None:
-        self._values: list[pa.Array] = []
-        self._moved: set[str] = set()
-        self._bytes = self._records = 0
-        self._since = monotonic()
+    def _send(self, on_commit: Callable[[], None]) -> None:
+        self._land(on_commit)
+        if self._parcel.progress:
+            parcel, self._parcel, self._in_flight = self._parcel, _Parcel(), Future()
+            # A daemon, unlike an executor's thread, lets the process exit while a dead broker holds it up.
+            threading.Thread(target=self._carry, args=(parcel, self._in_flight), daemon=True).start()
+
+    def _land(self, on_commit: Callable[[], None]) -> None:
+        if self._in_flight:
+            self.rows_sent += self._in_flight.result()
+            self._in_flight = None
+            on_commit()
+
+    def _carry(self, parcel: _Parcel, outcome: Future[int]) -> None:
+        try:
+            self._check_topics()
+            with self._cluster.errors(f"commit the rows of connector {self._config.name}"):
+                self._commit(parcel)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(parcel.rows)
+
+    def _commit(self, parcel: _Parcel) -> None:
+        topic, producer = self._topic.name, self._producer
+        producer.begin_transaction()
+        for values in filter(len, parcel.values):
+            # A batch keeps its order in one partition. `map` keeps the loop over records in C.
+            records, turn = values.to_numpy(zero_copy_only=False), next(self._turns)
+            deque(map(producer.produce, repeat(topic), records, repeat(None), repeat(turn)), 0)
+        for partition, progress in parcel.progress.items():
+            key = msgspec.json.encode(Key(self._config.name, topic, partition))
+            producer.produce(self._store.name, msgspec.json.encode(progress), key)
+        producer.commit_transaction(TRANSACTION_SECONDS)
 
     def _check_topics(self) -> None:
         """A producer would wait for a deleted topic, or let the broker create it with the wrong settings."""

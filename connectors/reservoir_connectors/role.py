@@ -1,10 +1,10 @@
 """The `connect` role: every connector in `connectors/`, each on its own thread."""
 
-import gc
 import threading
 import time
 from functools import partial
 
+from reservoir.process import calm_collector
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 from reservoir_connectors.catalog import Catalog, Listing
@@ -30,7 +30,7 @@ class _Worker:
         else:
             from reservoir_connectors.runner import follow  # a project with no connector loads no Numba
 
-            gc.freeze()
+            calm_collector()
             follow(project, self.listing.config, self.stop, self._report)
         self._report(None)
 

@@ -1,5 +1,6 @@
 """Running one connector through outages: until it has caught up, or until it is stopped."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from reservoir.errors import ReservoirError, StackStopped, Unavailable
 from reservoir.project import Project
 from reservoir_connectors.configs import Config
 from reservoir_connectors.status import Recorder, StatusFile, log, summary
-from reservoir_connectors.task import Task, back_off, open_task
+from reservoir_connectors.task import Task, back_off, explain, open_task
 
 POLL_SECONDS = 0.5
 PATIENCE = 30.0  # how long `drain` goes on retrying without progress
@@ -58,11 +59,8 @@ def follow(
             try:
                 if not run.file.paused():
                     run.keep_up(stop)
-            except (ReservoirError, OSError) as error:
-                wait = run.failed(str(error))
             except Exception as error:  # a fault in one source must not end the connector for good
-                log.exception("Connector %s failed", config.name)
-                wait = run.failed(f"{type(error).__name__}: {error}")
+                wait = run.failed(explain(error))
             stop.wait(wait)
 
 
@@ -112,6 +110,7 @@ class _Run:
         if not self._failures:
             self.failing_since = time.monotonic()
         self._failures += 1
+        gc.collect()  # earlier failures' tracebacks hold Kafka clients, with their threads and sockets
         self.recorder.found("retrying", [problem])
         self._tell()
         return back_off(self._failures)

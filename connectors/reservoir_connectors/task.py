@@ -10,7 +10,6 @@ from pathlib import Path
 from time import monotonic
 
 import psutil
-import pyarrow as pa
 
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lineage import Node, record
@@ -18,12 +17,21 @@ from reservoir.project import Project
 from reservoir.sources import Context, Source
 from reservoir_connectors.configs import Config
 from reservoir_connectors.outbox import Outbox
+from reservoir_connectors.status import log
 from reservoir_connectors.subject import Subject
 
 
 def back_off(failures: int) -> float:
     """Seconds to wait after so many failures in a row."""
     return min(0.25 * 2.0 ** min(failures - 1, 10), 15)
+
+
+def explain(error: Exception) -> str:
+    """An error as one message. The traceback of one that we did not foresee goes to the log."""
+    if isinstance(error, ReservoirError | OSError):
+        return str(error)
+    log.error("A connector met an unexpected error", exc_info=error)
+    return f"{type(error).__name__}: {error}"
 
 
 @dataclass(frozen=True)
@@ -45,11 +53,10 @@ class Task:
         """Send what the source holds now. Batches of many partitions share a transaction."""
         partitions = self.source.partitions()
         self._stalls = {name: self._stalls[name] for name in partitions if name in self._stalls}
-        for _ in (step for partition in partitions for step in self._take(partition, interrupted)):
-            if self.outbox.due() and self.outbox.commit():
-                on_commit()
-        if self.outbox.commit():
-            on_commit()
+        for partition in partitions:
+            for _ in self._take(partition, interrupted):
+                self.outbox.send_if_due(on_commit)
+        self.outbox.flush(on_commit)
         self.source.committed()
 
     def problems(self) -> list[str]:
@@ -68,9 +75,9 @@ class Task:
                 yield
         except Unavailable:
             raise
-        except (ReservoirError, OSError, pa.ArrowException) as error:
+        except Exception as error:
             failures = stall.failures + 1 if stall else 1
-            self._stalls[partition] = _Stall(str(error), failures, monotonic() + 4 * back_off(failures))
+            self._stalls[partition] = _Stall(explain(error), failures, monotonic() + 4 * back_off(failures))
         else:
             self._stalls.pop(partition, None)
 

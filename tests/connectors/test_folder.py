@@ -86,6 +86,17 @@ def test_a_touched_renamed_or_copied_file_adds_nothing(reader, text):
     assert reader.poll() == []
 
 
+@pytest.mark.parametrize("name", ["a.csv", "copy.csv"])
+def test_a_slow_copy_of_a_file_that_was_read_adds_nothing(reader, name):
+    text = numbers(0, 1000)
+    reader.put("a.csv", text)
+    assert len(reader.poll()) == 1000
+    reader.restart()
+    for size in (100, 4096, len(text)):
+        reader.put(name, text[:size])
+        assert reader.poll() == []
+
+
 def test_a_different_file_under_a_seen_name_is_read_even_with_the_same_size_and_time(reader):
     before = settle(reader.put("a.csv", numbers(0, 3))).stat()
     assert reader.poll() == [0, 1, 2]

@@ -1,6 +1,7 @@
 """Connectors against the real broker and registry."""
 
 import datetime
+import os
 import random
 import subprocess
 import threading
@@ -8,6 +9,7 @@ import time
 from contextlib import contextmanager
 from decimal import Decimal
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,7 +81,7 @@ def test_files_whose_columns_differ_all_get_through(orders):
         "8.jsonl": '{"n": 8, "o": {"b": "x"}}\n',
         "9.jsonl": '{"n": 9, "o": {"a": "x"}}\n',
     }.items():
-        orders.put(name, text)
+        os.utime(orders.put(name, text), (0, int(name[0])))  # the oldest file is read first
 
     assert orders.drain() == 9
     assert [filled(record) for record in orders.records()] == [
@@ -106,7 +108,7 @@ def test_parquet_types_and_odd_names_survive_a_restart(orders):
             "a_1": pa.array([Decimal("1.25")]),
             "at": pa.array([moment], pa.timestamp("ms", "Europe/Berlin")),
         }
-        pq.write_table(pa.table(columns), orders.folder / f"{n}.parquet")
+        pq.write_table(pa.table(columns, metadata={"by": "hand"}), orders.folder / f"{n}.parquet")
         orders.drain()
 
     first, second, third = orders.records()
@@ -115,11 +117,27 @@ def test_parquet_types_and_odd_names_survive_a_restart(orders):
     assert third == {**second, "n": 2}
 
 
+def test_an_avro_file_keeps_its_nested_values(orders):
+    kind = {"type": "enum", "name": "kind", "symbols": ["A", "B"]}
+    types = {
+        "kind": kind,
+        "tags": {"type": "array", "items": "string"},
+        "m": {"type": "map", "values": "long"},
+    }
+    schema = {"type": "record", "name": "row", "fields": [{"name": k, "type": t} for k, t in types.items()]}
+    rows = [{"kind": "B", "tags": ["x", "y"], "m": {"k": 1}}, {"kind": "A", "tags": [], "m": {}}]
+    with (orders.folder / "a.avro").open("wb") as file:
+        fastavro.writer(file, schema, rows)
+    assert orders.drain() == 2
+    assert orders.records() == rows
+
+
 def test_a_schema_that_someone_else_registered_is_kept_and_extended(orders):
     fields = [{"name": "n", "type": "long"}, {"name": "word", "type": "string", "doc": "Theirs"}]
     subject = f"{orders.topic}-value"
     orders.project.registry.register(subject, {"type": "record", "name": "x.Y", "fields": fields})
     orders.put("a.csv", numbers(0, 1))
+    orders.drain()
     orders.put("b.csv", "n,word,extra\n1,w1,e\n")
     orders.put("c.csv", "n\n2\n")
 
@@ -247,7 +265,7 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(orders):
     print("seed", seed)
     chance = random.Random(seed)
     orders.configure({"topic.creation.default.partitions": 3})
-    orders.configure({"batch.size": 500, "transaction.boundary.interval.ms": 0, "finished.path": "done"})
+    orders.configure({"batch.size": 200, "transaction.boundary.interval.ms": 0, "finished.path": "done"})
     total = 0
     for life in range(5):
         for part in range(3):
@@ -259,6 +277,7 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(orders):
                 time.sleep(chance.uniform(0, 0.3))
             finally:
                 process.kill()
+        print("killed with", status(orders).rows_sent, "of", total, "rows sent")
 
     run_cli(orders.project.root, "connect", "run", "orders", "--until-caught-up")
 

@@ -55,7 +55,7 @@ class FolderSource(Source):
         """The digests of contents with rows left to send, the oldest file first."""
         self._files = {file.path.name: file for file in self._list()}
         self._unread = {}
-        for file in sorted(self._files.values(), key=lambda file: file.stamp.modified_ns):
+        for file in sorted(self._files.values(), key=lambda file: (file.stamp.modified_ns, file.stamp.size)):
             self._examine(file)
             if not file.survey or file.problem:
                 continue
@@ -140,7 +140,9 @@ class FolderSource(Source):
             with file.path.open("rb") as stream:
                 shape = rows.shape_of(file.path, stream, self._settings.reading)
                 cut = size if file.settled else rows.end_of_whole_rows(stream, size, shape)
-                file.survey, file.problem = self._history.survey(stream, size, cut), None
+                survey = self._history.survey(stream, size, cut)
+            if not self._may_be_half_a_copy(file, survey.content, now):
+                file.survey, file.problem = survey, None
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -151,6 +153,12 @@ class FolderSource(Source):
         settle = self._settings.settle
         fresh = now < file.settles_at - settle + _LULL_SECONDS
         return fresh and now < file.unread_since + settle and is_open_for_writing(file.path)
+
+    def _may_be_half_a_copy(self, file: _File, content: Content, now: float) -> bool:
+        """The first part of a file that was read before would pass for a new file, so wait for the rest."""
+        if now >= file.settles_at or not self._history.may_start_another(content):
+            return False
+        return content.size < file.stamp.size or is_open_for_writing(file.path)
 
     def _prepare(self, file: _File, content: Content, copy: Path, start: Position | None) -> int | None:
         """Put `content` in `copy` and say how many of its rows to skip; None if it cannot be read now."""

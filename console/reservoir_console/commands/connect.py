@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reservoir.errors import ReservoirError
+from reservoir.process import calm_collector
 from reservoir.progress import note, progress_bars
 from reservoir.project import Project
 from reservoir_console.options import json_option, with_project, yes_option
@@ -144,7 +145,6 @@ def remove(project: Project, name: str, yes: bool) -> None:
 @with_project
 def run(project: Project, name: str, until_caught_up: bool) -> None:
     """Run one connector in the foreground."""
-    import gc
     import logging
     import threading
 
@@ -156,7 +156,7 @@ def run(project: Project, name: str, until_caught_up: bool) -> None:
         raise ReservoirError(f"Connector {name} is paused. Run `reservoir connect resume {name}` first.")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
-    gc.freeze()
+    calm_collector()
     if not until_caught_up:
         note(f"Connector {name} is filling topic {config.topic}. Ctrl-C stops it.")
         follow(project, config, threading.Event())
