@@ -8,7 +8,11 @@ import pytest
 from reservoir_connectors.files.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from sample_files import batches_of
 
-CLEAN = 'id,name,price,day\n1,Zoë Müller,1234.5,2025-03-14\n2,"Lee, Ann",-7.25,2025-04-02\n3,José,0.5,2025-12-25\n'
+CLEAN = """id,name,price,day
+1,Zoë Müller,1234.5,2025-03-14
+2,"Lee, Ann",-7.25,2025-04-02
+3,José,0.5,2025-12-25
+"""
 ROWS = {
     "id": [1, 2, 3],
     "name": ["Zoë Müller", "Lee, Ann", "José"],
@@ -16,7 +20,11 @@ ROWS = {
     "day": [date(2025, 3, 14), date(2025, 4, 2), date(2025, 12, 25)],
 }
 HEADER, BODY = CLEAN.split("\n", 1)
-GERMAN = "id;name;price;day\n1;Zoë Müller;1.234,50;14.03.2025\n2;Lee, Ann;-7,25;02.04.2025\n3;José;0,5;25.12.2025\n"
+GERMAN = """id;name;price;day
+1;Zoë Müller;1.234,50;14.03.2025
+2;Lee, Ann;-7,25;02.04.2025
+3;José;0,5;25.12.2025
+"""
 
 
 def separated(separator):
@@ -41,6 +49,7 @@ SAVED = {
     "title": "Sales; March\n\n" + CLEAN,
     "title from a spreadsheet": "Sales, March;;;\n;;;\n" + GERMAN,
     "comments": "# exported on Monday, by hand\n# v2\n" + CLEAN,
+    "two files joined": CLEAN.replace("\n3,", f"\n{HEADER}\n3,"),
     "separator ends each line": CLEAN.replace("\n", ",\n"),
     "separator ends the header": f"{HEADER},\n{BODY}",
     "separator ends the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
@@ -71,6 +80,21 @@ def test_a_first_row_of_data_is_not_taken_for_the_header(folder):
     assert "`csv.first.row.as.header`" in folder.refusal(BODY)
     table = folder.read(BODY, {"csv.first.row.as.header": "false"})
     assert table.to_pydict() == {f"column_{n}": values for n, values in enumerate(ROWS.values(), 1)}
+
+
+def test_a_sign_that_only_the_values_hold_is_not_the_separator(folder):
+    assert folder.read("id,tags\n" + "1,a|b|c|d\n" * 9).to_pylist() == [{"id": 1, "tags": "a|b|c|d"}] * 9
+
+
+def test_two_separators_that_both_fit_are_asked_about(folder):
+    content = "name;price, EUR\ntea;1,5\n"
+    assert "`csv.separator`" in folder.refusal(content)
+    assert folder.read(content, {"csv.separator": ";"}).to_pylist() == [{"name": "tea", "price, EUR": 1.5}]
+
+
+@pytest.mark.parametrize("content", ["\0" * 99, "<!DOCTYPE html>\n<p>Not found</p>\n", '{"a":1}\n{"a":2}\n'])
+def test_something_else_under_a_csv_name_is_refused(folder, content):
+    assert "does not look like CSV" in folder.refusal(content)
 
 
 def test_years_may_name_columns(folder):

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from reservoir_connectors.files import kinds as k
 from reservoir_connectors.files.csv_records import Block, Dialect
+from reservoir_connectors.files.csv_separator import sniff_separator
 from reservoir_connectors.files.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from reservoir_connectors.files.options import ReadOptions
 from reservoir_connectors.files.profile import cell_kinds
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 
 _HEAD_ROWS = 40
 _HEAD_CELLS = 20_000
-_SNIFFED_BYTES = 4096
 _LINE_END = re.compile(rb"\r\n?|\n")
+_NOT_CSV = re.compile(rb'\s*(\x00|<\?xml|<!doctype|<html|(\[\s*)?\{\s*")', re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
@@ -41,13 +42,16 @@ def find_layout(path: Path, texts: Iterator[bytes], options: ReadOptions, is_tsv
     stated = re.match(rb'"?sep=([^\w\r\n\x80-\xff])"?[^\w\r\n]*(?:\r\n?|\n)', text, re.IGNORECASE)
     if stated:
         text, line = text[stated.end() :], line + 1
-    separator = options.separator or (stated[1].decode() if stated else _sniff(text, is_tsv))
+    separator = options.separator or (stated[1].decode() if stated else sniff_separator(path, text, is_tsv))
     dialect = Dialect(path, separator, options)
     blocks = dialect.blocks(chain([text], texts), line)
     read: list[Block] = []
     head = _head(dialect, blocks, read)
     if not head:
         return None
+    if _NOT_CSV.match(text) and options.has_header is None:
+        problem = f"{_quoted(dialect, head[0])} does not look like CSV. Check the file, or set `file.format`"
+        raise refusal(path, head[0][0], f"{problem}; if it is the header, set `csv.first.row.as.header`.")
     rows = _below_titles(dialect, head)
     if options.has_header is None:
         _question_header(dialect, rows)
@@ -73,20 +77,6 @@ def _skip_lines(path: Path, texts: Iterator[bytes], count: int) -> tuple[bytes, 
         if len(text) > MAX_RECORD_BYTES:
             raise too_long(path, line)
     return text if line > count else b"", line
-
-
-def _sniff(text: bytes, is_tsv: bool) -> str:
-    lines = text.lstrip(b"\r\n")[:_SNIFFED_BYTES].splitlines()
-    sample = b"\n".join(lines[:-1] if len(text) > _SNIFFED_BYTES and lines[1:] else lines)
-    if is_tsv and b"\t" in sample:
-        return "\t"
-    signs = [sign for sign in ",;\t|" if sign.encode() in sample]
-    if len(signs) < 2:
-        return next(iter(signs), ",")
-    from clevercsv import Detector  # slow to import
-
-    found = Detector().detect(sample.decode(errors="ignore"), signs)
-    return str(found.delimiter) if found and found.delimiter in signs else signs[0]
 
 
 def _head(dialect: Dialect, blocks: Iterator[Block], read: list[Block]) -> list[Row]:

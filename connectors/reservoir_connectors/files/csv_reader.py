@@ -1,5 +1,6 @@
 """Reads CSV and its relatives: every block is parsed and profiled, and only then typed."""
 
+import logging
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from reservoir_connectors.files.profile import Profile, cell_kinds, observe
 from reservoir_connectors.files.rules import Habits, Rule, Unsettled, choose, note_absent_columns
 from reservoir_connectors.files.spool import Spool
 from reservoir_connectors.files.text import refusal, shown
+
+log = logging.getLogger(__name__)
 
 _MAX_THREADS = 4
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
@@ -80,7 +83,8 @@ def _parsed(layout: Layout) -> Iterator[tuple[Block, pa.RecordBatch]]:
     """The blocks in order, parsed a few ahead on other cores."""
 
     def parse(block: Block) -> tuple[Block, pa.RecordBatch]:
-        return block, _without_blank_rows(layout.dialect.parse(block, len(layout.header)))
+        cells = _without_blank_rows(layout.dialect.parse(block, len(layout.header)))
+        return block, _without_headers(layout, cells)
 
     threads = min(pa.cpu_count(), _MAX_THREADS)
     pending: deque[Future[tuple[Block, pa.RecordBatch]]] = deque()
@@ -99,6 +103,21 @@ def _without_blank_rows(cells: pa.RecordBatch) -> pa.RecordBatch:
         return cells
     is_filled = reduce(pc.or_, (column.is_valid() for column in cells.columns))
     return cells.filter(is_filled) if is_filled.false_count else cells
+
+
+def _without_headers(layout: Layout, cells: pa.RecordBatch) -> pa.RecordBatch:
+    """Leave out copies of the header, which files that were joined end to end have."""
+    named = [(number, name) for number, name in enumerate(layout.header) if name]
+    if len(named) < 2 or any(pc.index(cells[number].dictionary, name).as_py() < 0 for number, name in named):
+        return cells
+    is_header = reduce(pc.and_, (pc.equal(cells[number], name) for number, name in named)).fill_null(False)
+    if not is_header.true_count:
+        return cells
+    log.warning("%s repeats its header further down. The copies are not read.", layout.dialect.path)
+    kept = cells.filter(pc.invert(is_header))
+    return pa.record_batch(
+        [column.dictionary_decode().dictionary_encode() for column in kept.columns], kept.schema.names
+    )
 
 
 def _question_totals(layout: Layout, block: Block, cells: pa.RecordBatch) -> None:
