@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from reservoir.errors import ReservoirError
+from reservoir.process import without_pandas
 from reservoir.progress import note
 from reservoir_console.commands import connect, data, stack, table
 
@@ -25,6 +26,7 @@ for family in (stack, data, table, connect):
 
 
 def main() -> None:
+    without_pandas()
     try:
         cli(prog_name="reservoir")
     except (ReservoirError, OSError) as error:

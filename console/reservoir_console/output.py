@@ -4,8 +4,16 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
+
+from reservoir.progress import note
+
+if TYPE_CHECKING:
+    from reservoir.query.engine import Result
+
+GRID_ROWS = 1000
 
 
 def print_json(report: object) -> None:
@@ -29,6 +37,16 @@ def print_grid(headings: Sequence[str], rows: Iterable[Sequence[object]], right:
     # Folding a wide result into a narrow window makes it unreadable, so it may overflow instead.
     width = max(shutil.get_terminal_size().columns, 16 * len(headings)) if sys.stdout.isatty() else 100_000
     Console(width=width).print(grid)
+
+
+def print_result(result: "Result") -> None:
+    from reservoir.query.formats import is_number, text_rows
+
+    rows = text_rows(result.relation, GRID_ROWS + 1)
+    numbers = [number for number, kind in enumerate(result.relation.types) if is_number(kind)]
+    print_grid(result.relation.columns, rows[:GRID_ROWS], numbers)
+    if len(rows) > GRID_ROWS:
+        note(f"These are the first {GRID_ROWS:,} rows. For all of them, add --format csv or --format json.")
 
 
 def printable(text: str) -> str:

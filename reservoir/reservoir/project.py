@@ -1,17 +1,23 @@
 """A project: a folder with `reservoir.toml`, and the way to its broker, registry and lake."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reservoir.access import OWNER
 from reservoir.errors import ReservoirError, StackStopped
 from reservoir.settings import Settings, read_settings
 from reservoir.state import USERNAME, LocalState
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from reservoir.kafka.cluster import Cluster
+    from reservoir.lake.lake import Lake
+    from reservoir.query.tail import Tails
     from reservoir.registry.client import Registry
 
 SETTINGS_FILE = "reservoir.toml"
@@ -71,6 +77,29 @@ class Project:
         from reservoir.registry.client import Registry
 
         return Registry(self.registry_url, self.settings.registry.client, self.settings.kafka.read_only)
+
+    @cached_property
+    def lake(self) -> "Lake":
+        from reservoir.lake.lake import Lake
+        from reservoir.lake.storage import Folder
+
+        self.state.folder()  # the default lake lies inside, where only the owner can read it
+        return Lake(Folder(self.lake_uri(), self.settings.lake.options))
+
+    @cached_property
+    def tails(self) -> "Tails":
+        from reservoir.query.tail import Tails
+
+        return Tails(self)
+
+    def sql(self, sql: str, *, committed: bool = False) -> "pa.Table":
+        """Run one statement over tables, tails and views. `committed` leaves the tails out."""
+        from reservoir.query.engine import run_query
+
+        with run_query(self, sql, OWNER, committed=committed) as result:
+            for note in result.notes:
+                warnings.warn(note, stacklevel=2)
+            return result.arrow()
 
 
 def open_project(path: str | os.PathLike[str] = ".") -> Project:

@@ -58,6 +58,7 @@ class PersistSettings(Section, frozen=True):
 class QuerySettings(Section, frozen=True):
     max_tail: Annotated[int, Meta(ge=0)] = 5_000_000
     tail_memory: Bytes = Bytes(1024 * 2**20)
+    cache: Bytes = Bytes(4 * 2**30)
 
 
 class StackSettings(Section, frozen=True):

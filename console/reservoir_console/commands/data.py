@@ -1,3 +1,131 @@
+"""Commands that move and read data: `demo`, `load`, `persist` and `query`."""
+
+import sys
+from pathlib import Path
+
 import click
 
-COMMANDS: list[click.Command] = []
+from reservoir.access import OWNER
+from reservoir.errors import ReservoirError
+from reservoir.progress import note, progress_bars
+from reservoir.project import Project
+from reservoir.settings import Period
+from reservoir_console.commands.stack import run_in_foreground
+from reservoir_console.options import json_option, with_project
+from reservoir_console.output import print_json, print_result
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=Path, default=Path("reservoir-demo"))
+@click.option("--serve", is_flag=True, help="Keep the project running afterwards.")
+def demo(folder: Path, serve: bool) -> None:
+    """Create the flights project and run it end to end."""
+    from reservoir_console.demo import run_demo
+
+    project = run_demo(folder)
+    if serve:
+        run_in_foreground(project, None)
+
+
+@click.command()
+@click.argument("source")
+@click.option("--table", required=True, metavar="NAME", help="The table to create or add to.")
+@click.option("--event-time", metavar="COLUMN", help="Partition by this column, not by the time of loading.")
+@click.option("--partition", type=click.Choice(["hour", "day", "month"]), help="The period of a partition.")
+@click.option("--null", "nulls", multiple=True, metavar="TEXT", help="Text that means null. May be repeated.")
+@click.option("--option", "options", multiple=True, metavar="KEY=VALUE", help="How to read the files.")
+@click.option("--append", is_flag=True, help="Keep a changed file's earlier rows too.")
+@click.option("--replace", is_flag=True, help="Drop a changed file's earlier rows.")
+@json_option
+@with_project
+def load(
+    project: Project,
+    source: str,
+    table: str,
+    event_time: str | None,
+    partition: Period | None,
+    nulls: tuple[str, ...],
+    options: tuple[str, ...],
+    append: bool,
+    replace: bool,
+    as_json: bool,
+) -> None:
+    """Load a file or folder into a table, with no broker."""
+    import json
+
+    from reservoir import loading
+
+    if append and replace:
+        raise click.UsageError("Choose one of --append and --replace.")
+    if bad := [option for option in options if "=" not in option]:
+        raise click.UsageError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
+    given = dict(option.split("=", 1) for option in options)
+    inputs = loading.find_inputs(source, given | ({"null.values": json.dumps(nulls)} if nulls else {}))
+    with progress_bars() as bars:
+        bar = bars.add_task(f"Loading {table}", total=None)
+        loaded = loading.load(
+            project,
+            inputs,
+            table.lower(),
+            event_time=event_time,
+            partition=partition,
+            on_change="append" if append else "replace" if replace else "refuse",
+            on_rows=lambda count: bars.update(bar, completed=count),
+        )
+    if as_json:
+        print_json(loaded)
+        return
+    skipped = f" {loaded.already_loaded:,} file(s) were loaded before." if loaded.already_loaded else ""
+    replaced = f" They replace {loaded.rows_replaced:,} rows." if loaded.rows_replaced else ""
+    print(
+        f"Loaded {loaded.rows:,} rows from {loaded.inputs:,} file(s) into {loaded.table}.{replaced}{skipped}"
+    )
+
+
+@click.command()
+@click.argument("topic")
+@click.option("--until-caught-up", is_flag=True, help="Stop once all that the topic holds now is stored.")
+@click.option("--workers", type=click.IntRange(min=1), help="How many processes share the partitions.")
+@with_project
+def persist(project: Project, topic: str, until_caught_up: bool, workers: int | None) -> None:
+    """Store one topic in its table, in the foreground."""
+    from reservoir.persist import foreground
+
+    with progress_bars() as bars:
+        bar = bars.add_task(f"Persisting {topic}", total=None)
+        finished = foreground.persist(
+            project,
+            topic,
+            workers,
+            until_caught_up,
+            lambda done, expected: bars.update(bar, completed=done, total=expected or None),
+        )
+    if until_caught_up and not finished:
+        raise ReservoirError("Stopped before the table had caught up. What was read is stored.")
+
+
+@click.command()
+@click.argument("sql")
+@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+@click.option("--committed", is_flag=True, help="Read only stored files, and never contact Kafka.")
+@click.option("--engine", type=click.Choice(["duckdb"]), default="duckdb", expose_value=False, hidden=True)
+@click.option("--verbatim", is_flag=True, help="In CSV, leave text that looks like a formula unmarked.")
+@json_option
+@with_project
+def query(project: Project, sql: str, form: str, committed: bool, verbatim: bool, as_json: bool) -> None:
+    """Run SQL over tables, their Kafka tails and views. `-` reads it from standard input."""
+    from reservoir.query.engine import run_query
+    from reservoir.query.formats import csv_chunks, json_chunks
+
+    with run_query(project, sys.stdin.read() if sql == "-" else sql, OWNER, committed=committed) as result:
+        for text in result.notes:
+            note(text)
+        if as_json or form == "json":
+            sys.stdout.buffer.writelines(json_chunks(result.relation))
+        elif form == "csv":
+            sys.stdout.buffer.writelines(csv_chunks(result.relation, verbatim))
+        else:
+            print_result(result)
+
+
+COMMANDS = [demo, load, persist, query]

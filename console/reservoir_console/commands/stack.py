@@ -65,10 +65,15 @@ def up(project: Project, detach: bool, only: list[str] | None) -> None:
         started = stack.start(project, only)
         _greet(project, f"{'Started' if started else 'Already up'}. Stop it with `reservoir down`.")
     else:
-        from reservoir_deploy.supervisor import supervise
+        run_in_foreground(project, only)
 
-        stack.prepare(project, only)
-        supervise(project, only, lambda: _greet(project, "Ready. Stop it with Ctrl-C."))
+
+def run_in_foreground(project: Project, only: list[str] | None) -> None:
+    from reservoir_deploy import stack
+    from reservoir_deploy.supervisor import supervise
+
+    stack.prepare(project, only)
+    supervise(project, only, lambda: _greet(project, "Ready. Stop it with Ctrl-C."))
 
 
 def _greet(project: Project, message: str) -> None:

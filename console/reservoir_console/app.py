@@ -1,0 +1,27 @@
+"""The console's HTTP app."""
+
+from fastapi import APIRouter, FastAPI, HTTPException
+from fastapi.responses import PlainTextResponse
+
+from reservoir.project import Project
+from reservoir.query.api import query_router
+from reservoir.web import create_app, is_token
+
+
+def console_app(project: Project) -> FastAPI:
+    secret = project.state.secrets().token
+    front = APIRouter()
+
+    @front.get("/")
+    def welcome(token: str = "") -> PlainTextResponse:
+        if not is_token(token, secret):
+            raise HTTPException(401, "Open the link that `reservoir up` printed. It holds the token.")
+        tables = "".join(f"  {name}\n" for name in project.lake.names()) or "  none yet\n"
+        return PlainTextResponse(
+            f"Reservoir project {project.name}\n\nTables:\n{tables}\n"
+            'Query them with POST /api/query, the body {"sql": "..."} and the header\n'
+            "Authorization: Bearer <token>. `reservoir env` prints the token.\n",
+            headers={"Cache-Control": "no-store"},
+        )
+
+    return create_app(secret, [query_router(project)], public=[front])

@@ -1,0 +1,31 @@
+"""The console, as `reservoir up` runs it."""
+
+import threading
+
+from reservoir.process import calm_collector, without_pandas
+from reservoir.project import Project
+from reservoir.roles import Duty, Role
+
+WARM_INTERVAL = 0.2
+
+
+def run(project: Project, duty: Duty) -> None:
+    without_pandas()
+    from reservoir.web import serve
+    from reservoir_console.app import console_app
+
+    app = console_app(project)
+    calm_collector()
+    threading.Thread(target=_keep_tails_warm, args=(project, duty), daemon=True).start()
+    serve(app, duty)
+
+
+def _keep_tails_warm(project: Project, duty: Duty) -> None:
+    from reservoir.avro.decode import warm_up
+
+    warm_up()
+    while not duty.stop.wait(WARM_INTERVAL):
+        project.tails.warm()
+
+
+ROLE = Role(run, port=lambda project: project.settings.stack.console_port)

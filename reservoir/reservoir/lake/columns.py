@@ -1,0 +1,140 @@
+"""A table's columns as values, and the one pure function that merges a writer's fields into them."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+SYSTEM_NAMES = (
+    *("_epoch", "_partition", "_offset", "_timestamp", "_key", "_headers"),
+    *("_schema_id", "_deleted", "_period"),
+)
+KEY_FIELDS = "_key_fields"
+NO_SCHEMA = -1  # stands for the schema id of rows that no registry describes
+
+
+class Type(Struct, frozen=True, omit_defaults=True):
+    kind: str
+    scale: int = 0  # of a decimal
+    key: "Type | None" = None  # of a map
+    item: "Type | None" = None  # of an array or a map
+    fields: "tuple[Column, ...]" = ()  # of a struct
+
+    @property
+    def title(self) -> str:
+        """Two types share a column if, and only if, their titles are equal."""
+        if self.kind == "decimal":
+            return f"decimal_{self.scale}"
+        key = self.key.title if self.key and self.key.kind != "string" else None
+        return "_".join(part for part in (self.kind, key, self.item and self.item.title) if part)
+
+    @property
+    def innermost(self) -> "Type":
+        return self.item.innermost if self.item else self
+
+
+class Column(Struct, frozen=True, omit_defaults=True):
+    """One stored column. Columns that share a label hold one field's values of different types."""
+
+    name: str  # in the files; it never changes
+    label: str  # the field's newest name, which queries show
+    type: Type
+    written: dict[str, tuple[int, ...]]  # each name of the field, with the schemas that write it so
+    default: Any = None  # for rows whose schema lacks the field
+
+    @property
+    def schema_ids(self) -> set[int]:
+        return {schema_id for ids in self.written.values() for schema_id in ids}
+
+    def takes(self, field: "Column") -> bool:
+        """Whether a writer's field, once merged, is stored here."""
+        return field.written[field.label][0] in self.written.get(field.label, ()) and (
+            field.type.title == self.type.title
+        )
+
+
+Columns = tuple[Column, ...]
+
+
+def merge(columns: Columns, fields: Columns, reserved: Collection[str] = SYSTEM_NAMES) -> Columns:
+    """Make room for a writer's fields. No column is ever removed, retyped or stored under a new name."""
+    merged = list(columns)
+    taken = {*reserved, *(column.name.lower() for column in columns)}
+    groups: dict[str, list[int]] = {}
+    for index, column in enumerate(columns):
+        groups.setdefault(column.label, []).append(index)
+    unclaimed = set(groups) - {field.label for field in fields}
+    for field in fields:
+        label = field.label if field.label in groups else _renamed(merged, field, unclaimed)
+        unclaimed.discard(label)
+        group = groups.setdefault(label, [])
+        outdated = label not in field.written and any(field.label in merged[at].written for at in group)
+        label = label if outdated else field.label  # an old writer does not bring a former name back
+        for index in group:
+            merged[index] = replace(merged[index], label=label)
+        fitting = next((index for index in group if merged[index].type.title == field.type.title), None)
+        if fitting is None:
+            name = _free_name(label, field.type, bool(group), taken, reserved)
+            taken.add(name.lower())
+            group.append(fitting := len(merged))
+            merged.append(Column(name, label, _emptied(field.type), {}))
+        merged[fitting] = _joined(merged[fitting], field)
+    return tuple(merged)
+
+
+def _renamed(columns: Sequence[Column], field: Column, unclaimed: Collection[str]) -> str:
+    """The label under which the table knows a field by an alias, or the field's own if it is new."""
+    for column in columns if unclaimed else ():
+        if column.label in unclaimed and not column.written.keys().isdisjoint(field.written):
+            return column.label
+    return field.label
+
+
+def _joined(column: Column, field: Column) -> Column:
+    written = dict(column.written)
+    for name, ids in field.written.items():
+        written[name] = tuple(sorted({*written.get(name, ()), *ids}))
+    default = field.default if column.default is None else column.default
+    return replace(column, type=_merged_type(column.type, field.type), written=written, default=default)
+
+
+def _merged_type(stored: Type, new: Type) -> Type:
+    return replace(
+        stored,
+        key=stored.key and new.key and _merged_type(stored.key, new.key),
+        item=stored.item and new.item and _merged_type(stored.item, new.item),
+        fields=merge(stored.fields, new.fields, reserved=()),
+    )
+
+
+def _emptied(new: Type) -> Type:
+    return replace(new, key=new.key and _emptied(new.key), item=new.item and _emptied(new.item), fields=())
+
+
+def _free_name(
+    label: str, new: Type, sibling: bool, taken: Collection[str], reserved: Collection[str]
+) -> str:
+    name = re.sub(r"[\x00-\x20,;{}()=.`\"\\]", "_", label) or "_"  # what Delta's readers cannot take
+    if name.lower() in reserved:
+        name += "__field"
+    # A field seen only as null leaves the plain name to its real type.
+    if new.innermost.kind == "null" or (sibling and name.lower() in taken):
+        name += f"__{new.title}"
+    return distinct(name, taken)
+
+
+def distinct(name: str, taken: Collection[str]) -> str:
+    """Number a name until it differs, by more than case, from the lower-cased names that are taken."""
+    candidate, number = name, 1
+    while candidate.lower() in taken:
+        number += 1
+        candidate = f"{name}__{number}"
+    return candidate
+
+
+def find(columns: Columns, name: str) -> list[Column]:
+    """The columns of the field that has or once had this name."""
+    current = [column for column in columns if column.label == name]
+    return current or [column for column in columns if name in column.written]

@@ -1,0 +1,67 @@
+"""One version of a table, which never changes."""
+
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from deltalake import DeltaTable
+
+from reservoir.errors import ReservoirError
+from reservoir.lake.facts import Facts
+from reservoir.lake.rows import table_schema
+from reservoir.lake.storage import Folder
+
+_HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+
+
+class Snapshot:
+    def __init__(self, name: str, folder: Folder, handle: DeltaTable) -> None:
+        """The snapshot owns `handle`, which nothing may refresh."""
+        self.name = name
+        self.folder = folder
+        self.handle = handle
+        self.version = handle.version()
+        self.table_id = str(handle.metadata().id)
+        self.facts = Facts.read(handle.metadata().configuration, name)
+        self._marks: dict[str, int | None] = {}
+        protocol = handle.protocol()
+        features = set(protocol.reader_features or ()) - _HARMLESS_FEATURES
+        if features or protocol.min_reader_version == 2:
+            raise ReservoirError(
+                f"Another program turned on {', '.join(sorted(features)) or 'column mapping'} in table {name}, "
+                "so its files alone no longer say what it holds. Drop that Delta feature again."
+            )
+
+    def mark(self, key: str) -> int | None:
+        """A number that was committed together with rows: the version of a Delta application id."""
+        if key not in self._marks:
+            with self.folder.errors("read the log"):
+                self._marks[key] = self.handle.transaction_version(key)
+        return self._marks[key]
+
+    @cached_property
+    def files(self) -> pa.Table:
+        """A row for each live file: path, size_bytes, num_records, partition._period, min.C and max.C."""
+        with self.folder.errors("read the log"):
+            return pa.table(self.handle.get_add_actions(flatten=True)).combine_chunks()
+
+    @property
+    def paths(self) -> list[str]:
+        return list(self.files["path"].to_pylist())
+
+    def dataset(self, paths: list[str]) -> Any:
+        """Some of the files as a pyarrow dataset, under this version's columns and with `_period`."""
+        from pyarrow import dataset
+
+        return dataset.dataset(
+            paths,
+            table_schema(self.facts.columns),
+            format="parquet",
+            filesystem=self.folder.filesystem,
+            partitioning=dataset.partitioning(pa.schema([("_period", pa.string())]), flavor="hive"),
+        )
+
+    def read(self, path: str) -> pa.Table:
+        """One file's rows, arranged for `stage`."""
+        with self.folder.errors(f"read {path}"):
+            return self.dataset([path]).to_table().drop_columns("_period")

@@ -1,0 +1,176 @@
+"""A lake table, and the commit protocol that every writer uses."""
+
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from reservoir.durable import sync_folder
+from reservoir.errors import ReservoirError, Unavailable
+from reservoir.lake.facts import Facts
+from reservoir.lake.rows import table_schema
+from reservoir.lake.snapshot import Snapshot
+from reservoir.lake.storage import Folder
+
+STAGING_LIMIT = 24 * 3600  # upkeep takes files of twice this age that no commit names for orphans
+_PROPERTIES = {"delta.checkpointInterval": "20", "delta.dataSkippingNumIndexedCols": "-1"}
+_RACES = 50
+
+
+class Superseded(ReservoirError):
+    """The table has moved since we read it: a rival has committed, or an attempt of our own landed unseen."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    table_id: str
+    expect: Mapping[str, int | None]  # it lands only while these marks have these values
+    marks: Mapping[str, int]
+    add: Sequence[AddAction] = ()
+    remove: Sequence[str] = ()
+    note: str = ""  # for the table's history
+
+
+def objection(commit: Commit, head: Snapshot | None) -> str | None:
+    """Why a commit must not land on the table as it is now."""
+    if head is None or head.table_id != commit.table_id:
+        return "it was deleted or replaced"
+    for key, expected in commit.expect.items():
+        if head.mark(key) != expected:
+            return f"{key} is at {head.mark(key)}, not {expected}"
+    if commit.remove and not set(commit.remove) <= set(head.paths):
+        return "a file to be replaced is no longer part of it"
+    if any(file.modification_time / 1000 < time.time() - STAGING_LIMIT for file in commit.add):
+        return "the files were written over a day ago, so upkeep may have removed them"
+    return None
+
+
+class Table:
+    def __init__(self, name: str, folder: Folder) -> None:
+        self.name = name
+        self.folder = folder
+        self._latest: Snapshot | None = None
+
+    def snapshot(self) -> Snapshot | None:
+        """The newest version; None if the table does not exist."""
+        head, known = self.open(), self._latest
+        if head and known and (head.table_id, head.version) == (known.table_id, known.version):
+            return known  # it may have listed its files already
+        self._latest = head
+        return head
+
+    def open(self, at: int | datetime | None = None) -> Snapshot | None:
+        """A snapshot on a handle of its own, which the caller may commit through."""
+        if self.folder.local and not Path(self.folder.uri, "_delta_log").is_dir():
+            return None
+        with self.folder.errors("open the table"):
+            try:
+                handle = DeltaTable(self.folder.uri, storage_options=self.folder.options)
+            except TableNotFoundError:
+                return None
+            if at is not None:
+                handle.load_as_version(at)
+            return Snapshot(self.name, self.folder, handle)
+
+    def amend(self, wanted: Facts, change: Callable[[Facts], Facts]) -> Snapshot:
+        """Create the table if need be, and apply `change` to its facts. Its schema then covers them.
+
+        `change` may be called again if another writer gets in first.
+        """
+        for attempt in range(_RACES):
+            head = self.open()
+            if head:
+                head.facts.require(wanted, self.name)
+            facts = change(head.facts if head else wanted)
+            try:
+                with self.folder.errors("change the table's schema"):
+                    if head is None:
+                        self._create(facts)
+                    elif facts != head.facts:
+                        head.handle.alter.set_table_properties(facts.properties(), raise_if_not_exists=False)
+                    elif not _covers(head):
+                        head.handle.alter.add_columns(_delta_schema(facts).fields)
+                    else:
+                        return head
+            except Unavailable as error:
+                if not isinstance(error.__cause__, DeltaError) or attempt > 5 + _lost_race(error) * _RACES:
+                    raise
+                _pause(attempt)
+        raise Unavailable(f"Other writers keep changing table {self.name}. Try again.")
+
+    def commit(self, commit: Commit) -> None:
+        """Phase two: publish files and marks together, or raise.
+
+        After an error the commit may have landed all the same, so its files are never deleted here.
+        """
+        for attempt in range(_RACES):
+            head = self.open()
+            if reason := objection(commit, head):
+                raise Superseded(f"Table {self.name} changed while we wrote to it: {reason}.")
+            assert head
+            try:
+                with self.folder.errors("commit"):
+                    _publish(head.handle, commit)
+                return
+            except Unavailable as error:
+                if attempt >= (_RACES - 1 if _lost_race(error) else 2):
+                    raise
+                _pause(attempt)
+
+    def _create(self, facts: Facts) -> None:
+        if self.folder.local:
+            Path(self.folder.uri).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        DeltaTable.create(
+            self.folder.uri,
+            _delta_schema(facts),
+            partition_by=["_period"],
+            name=self.name,
+            configuration={**_PROPERTIES, **facts.properties()},
+            storage_options=self.folder.options,
+            commit_properties=CommitProperties(max_commit_retries=0),  # a retry would replace a rival's table
+            raise_if_key_not_exists=False,
+        )
+        if self.folder.local:
+            sync_folder(Path(self.folder.uri).parent)
+
+
+def _publish(handle: DeltaTable, commit: Commit) -> None:
+    """Delta refuses this if a commit after the handle's version set one of our marks, or changed the schema."""
+    now = int(time.time() * 1000)
+    held = {key: value for key, value in commit.expect.items() if value is not None}
+    handle.create_write_transaction(
+        [*commit.add, *(RemoveAction(path, True, now) for path in commit.remove)],
+        "append",
+        handle.schema(),
+        ["_period"],
+        commit_properties=CommitProperties(
+            custom_metadata={"userMetadata": commit.note},
+            max_commit_retries=100,
+            app_transactions=[Transaction(key, value) for key, value in {**held, **commit.marks}.items()],
+        ),
+    )
+
+
+def _delta_schema(facts: Facts) -> Schema:
+    return Schema.from_arrow(table_schema(facts.columns))
+
+
+def _covers(head: Snapshot) -> bool:
+    stored = pa.schema(head.handle.schema().to_arrow())
+    wanted = pa.schema(_delta_schema(head.facts).to_arrow())
+    return bool(pa.unify_schemas([stored, wanted], promote_options="permissive").equals(stored))
+
+
+def _lost_race(error: Unavailable) -> bool:
+    return isinstance(error.__cause__, CommitFailedError)
+
+
+def _pause(attempt: int) -> None:
+    time.sleep(random.uniform(0, min(0.02 * (attempt + 1), 0.5)))

@@ -1,0 +1,52 @@
+"""Which topics are stored, and in which tables."""
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from reservoir.settings import Settings, TableSettings
+
+REJECTS = "__rejects"
+CURRENT = "_current"
+_NOT_DATA = re.compile(
+    r"^_|^connect-(configs|offsets|status)$|(^|[._-])(dlq|dlt|dead[._-]?letters?)([._-]|$)", re.IGNORECASE
+)
+
+
+def is_table_name(name: str) -> bool:
+    return re.fullmatch(r"[a-z0-9_]{1,255}", name) is not None
+
+
+def plain_name(text: str) -> str:
+    return re.sub(r"[^a-z0-9]", "_", text.lower())
+
+
+def table_of(settings: Settings, topic: str) -> str:
+    return next((name for name, table in settings.tables.items() if table.topic == topic), plain_name(topic))
+
+
+def table_settings(settings: Settings, table: str) -> TableSettings:
+    return settings.tables.get(table, TableSettings())
+
+
+def persisted_topics(settings: Settings, topics: Iterable[str]) -> list[str]:
+    """Those of a cluster's topics that the settings ask for. A pattern matches data topics only."""
+    patterns = settings.persist.topics
+    if patterns is None:
+        patterns = ["*"] if settings.local_broker else []
+    named = {*patterns, *(table.topic for table in settings.tables.values())}
+    return [
+        topic
+        for topic in topics
+        if topic in named
+        or (not _NOT_DATA.search(topic) and any(fnmatchcase(topic, pattern) for pattern in patterns))
+    ]
+
+
+def topic_of(settings: Settings, table: str, topics: Collection[str]) -> str | None:
+    """The topic with the best claim to a table that does not exist yet."""
+    if named := table_settings(settings, table).topic:
+        return named if named in topics else None
+    claims = [topic for topic in topics if table_of(settings, topic) == table]
+    claims = persisted_topics(settings, claims) or [topic for topic in claims if not topic.startswith("_")]
+    return min(claims, key=lambda topic: (topic != table, topic), default=None)

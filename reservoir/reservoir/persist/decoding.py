@@ -1,0 +1,231 @@
+"""Kafka records become a table's rows and rejects, in the same way for the persister and for queries."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from reservoir.errors import ReservoirError
+from reservoir.kafka.records import ABSENT, FRAME, UNFRAMED, schema_ids, to_arrow
+from reservoir.kafka.scan import scan
+from reservoir.lake.columns import KEY_FIELDS, NO_SCHEMA, Columns
+from reservoir.lake.facts import Encoding
+from reservoir.lake.periods import Numbers
+from reservoir.lake.rejects import REJECT_FIELDS
+from reservoir.lake.rows import Rows, key_column
+from reservoir.lake.types import describe
+from reservoir.naming import table_settings
+from reservoir.project import Project
+
+if TYPE_CHECKING:
+    from reservoir.avro.decode import Decoder
+    from reservoir.plain_json.decode import JsonDecoder
+
+_SAMPLE = 100
+
+
+@dataclass
+class Decoded:
+    rows: list[Rows] = field(default_factory=list)
+    rejects: list[Rows] = field(default_factory=list)
+
+    def extend(self, more: "Decoded") -> None:
+        self.rows += more.rows
+        self.rejects += more.rejects
+
+    @property
+    def nbytes(self) -> int:
+        return sum(rows.nbytes for rows in (*self.rows, *self.rejects))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    decoder: "Decoder"
+    fields: Columns
+
+
+class TopicDecoder:
+    def __init__(self, project: Project, topic: str, table: str, stored: Encoding | None) -> None:
+        """`stored` is the encoding that the table has settled on, if it has."""
+        self._project = project
+        self._topic = topic
+        self._table = table
+        self._settings = table_settings(project.settings, table)
+        self._readers: dict[int, _Reader] = {}
+        self._keyed = False
+        self.encoding = self._settings.format or stored
+
+    def decode(self, records: pa.RecordBatch) -> Decoded:
+        """Every record becomes one row or one reject. Raises if the fault is not the records' own."""
+        ids = schema_ids(records["value"])
+        self.encoding = self.encoding or self._detect(records, ids)
+        decoded = Decoded()
+        for schema_id, group in _groups(records, ids):
+            if schema_id == ABSENT:
+                self._keep(decoded, group, (), [], schema_id)
+            elif schema_id == UNFRAMED and self.encoding == "json":
+                self._decode_json(decoded, group)
+            elif isinstance(reader := self._reader(schema_id), str):
+                _reject(decoded, group, dict.fromkeys(range(len(group)), reader))
+            else:
+                values = reader.decoder.decode(group["value"], skip=FRAME)
+                good = _reject(decoded, group, values.errors)
+                self._keep(decoded, good, reader.fields, values.rows.columns, schema_id)
+        return decoded
+
+    def _decode_json(self, decoded: Decoded, records: pa.RecordBatch) -> None:
+        values = self._json.decode(records["value"])
+        _reject(decoded, records, values.errors)
+        for indices, rows in values.groups:
+            group = records if len(indices) == len(records) else records.take(indices)
+            self._keep(decoded, group, _value_fields(rows.schema, NO_SCHEMA), rows.columns, UNFRAMED)
+
+    def _keep(
+        self,
+        decoded: Decoded,
+        records: pa.RecordBatch,
+        fields: Columns,
+        values: list[pa.Array],
+        schema_id: int,
+    ) -> None:
+        for chosen, key in self._keys(records["_key"]):
+            group, columns = records, values
+            if chosen is not None:
+                group, columns = records.take(chosen), [column.take(chosen) for column in values]
+            if key is None:
+                _convert(decoded, group, fields, columns, schema_id)
+            else:
+                with_key = (*fields, key_column(describe(key.type)))
+                _convert(decoded, group, with_key, [*columns, key], schema_id)
+
+    def _keys(self, keys: pa.Array) -> Iterator[tuple[Numbers | None, "pa.Array | None"]]:
+        """Split records by their key's schema: which records (None for all), and their decoded keys."""
+        ids = schema_ids(keys)
+        # A plain number, in binary, can look like a frame. The subject tells the two apart.
+        if not self._keyed and (ids > 0).any():
+            self._keyed = self._project.registry.latest(f"{self._topic}-key") is not None
+        if not self._keyed:
+            yield None, None
+            return
+        plain = np.ones(len(keys), bool)
+        for schema_id in np.unique(ids[ids > 0]).tolist():
+            if not isinstance(reader := self._reader(schema_id, strict=False), str):
+                chosen = np.flatnonzero(ids == schema_id)
+                found = reader.decoder.decode(keys.take(chosen), skip=FRAME)
+                chosen = np.delete(chosen, list(found.errors))
+                plain[chosen] = False
+                yield None if len(chosen) == len(keys) else chosen, found.rows.to_struct_array()
+        if plain.any():
+            yield np.flatnonzero(plain), None
+
+    def _reader(self, schema_id: int, strict: bool = True) -> _Reader | str:
+        """How to read values of one schema, or the reason why they cannot be read."""
+        if schema_id in self._readers:
+            return self._readers[schema_id]
+        if schema_id == UNFRAMED:
+            return "not Avro: the value does not start with a zero byte and a schema id"
+        if (schema := self._project.registry.schema(schema_id)) is None:
+            return f"the registry has no schema with id {schema_id}"
+        if schema.kind != "AVRO":
+            if strict and not self._settings.format:
+                raise self._unreadable(f"its records use schema {schema_id}, which is {schema.kind}")
+            return f"schema {schema_id} is {schema.kind}, not Avro"
+        from reservoir.avro.decode import Decoder
+
+        decoder = Decoder(schema.definition)
+        return self._readers.setdefault(schema_id, _Reader(decoder, _value_fields(decoder.schema, schema_id)))
+
+    @cached_property
+    def _json(self) -> "JsonDecoder":
+        from reservoir.plain_json.decode import JsonDecoder
+
+        return JsonDecoder(self._settings.columns)
+
+    def _detect(self, records: pa.RecordBatch, ids: Numbers) -> Encoding | None:
+        """Tell a topic with some bad records from one in another format. None while it has no values."""
+        if (ids == ABSENT).all():
+            return None
+        if self._has_avro(ids):
+            return "avro"
+        from reservoir.plain_json.decode import is_json_object
+
+        values = pa.concat_arrays([*self._sample(), records["value"].slice(0, _SAMPLE)])
+        if self._has_avro(schema_ids(values)):
+            return "avro"
+        if any(map(is_json_object, values.drop_null().to_pylist())):
+            return "json"
+        raise self._unreadable(
+            "its first and last records are neither JSON objects nor Avro with a schema from our registry"
+        )
+
+    def _has_avro(self, ids: Numbers) -> bool:
+        found = np.unique(ids[ids >= 0])[:_SAMPLE].tolist()
+        return any(not isinstance(self._reader(schema_id), str) for schema_id in found)
+
+    def _sample(self) -> Iterator[pa.Array]:
+        cluster = self._project.cluster()
+        if topic := cluster.describe(self._topic):
+            oldest, ends = cluster.offsets(topic, "oldest"), cluster.offsets(topic, "stable")
+            for part in (slice(_SAMPLE), slice(-_SAMPLE, None)):
+                spans = {number: range(oldest[number], end)[part] for number, end in ends.items()}
+                yield from (to_arrow(messages)["value"] for messages in scan(cluster, topic.name, spans))
+
+    def _unreadable(self, why: str) -> ReservoirError:
+        return ReservoirError(
+            f"Cannot read topic {self._topic}: {why}. Reservoir reads Avro and plain JSON. Check [registry], "
+            f"or leave the topic out of `persist.topics`. To store such records as rejects and go on, "
+            f'set `format = "avro"` under [tables.{self._table}].'
+        )
+
+
+def _value_fields(schema: pa.Schema, schema_id: int) -> Columns:
+    renamed = (
+        field.with_name(f"{KEY_FIELDS}__field") if field.name == KEY_FIELDS else field for field in schema
+    )
+    return describe(renamed, schema_id)
+
+
+def _groups(records: pa.RecordBatch, ids: Numbers) -> Iterator[tuple[int, pa.RecordBatch]]:
+    if (ids == ids[0]).all():
+        yield int(ids[0]), records
+        return
+    order = np.argsort(ids, kind="stable")
+    for chosen in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
+        yield int(ids[chosen[0]]), records.take(chosen)
+
+
+def _convert(
+    decoded: Decoded, records: pa.RecordBatch, fields: Columns, values: list[pa.Array], schema_id: int
+) -> None:
+    """Add rows in stored types. Halving finds the records with a value that no stored type can hold."""
+    if not len(records):
+        return
+    system = _system(records)
+    system["_deleted"] = pa.repeat(schema_id == ABSENT, len(records))
+    if schema_id >= 0:
+        system["_schema_id"] = pa.repeat(schema_id, len(records))
+    try:
+        decoded.rows.append(Rows.convert(fields, values, system))
+    except pa.ArrowInvalid as error:
+        if len(records) == 1:
+            _reject(decoded, records, {0: f"a value is beyond what a table can hold: {error}"})
+            return
+        for half in np.array_split(np.arange(len(records)), 2):
+            _convert(decoded, records.take(half), fields, [column.take(half) for column in values], schema_id)
+
+
+def _reject(decoded: Decoded, records: pa.RecordBatch, reasons: Mapping[int, str]) -> pa.RecordBatch:
+    """Set some records aside, and return the others."""
+    if not reasons:
+        return records
+    bad = records.take(sorted(reasons))
+    why = pa.array([reasons[index] for index in sorted(reasons)], pa.string())
+    decoded.rejects.append(Rows(REJECT_FIELDS, [bad["value"], why], _system(bad)))
+    return records.take(np.delete(np.arange(len(records)), list(reasons)))
+
+
+def _system(records: pa.RecordBatch) -> dict[str, pa.Array]:
+    return {name: records[name] for name in records.schema.names if name != "value"}

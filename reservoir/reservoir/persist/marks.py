@@ -1,0 +1,44 @@
+"""How far a table has stored its topic, by the marks that are committed with its rows."""
+
+from collections.abc import Iterable
+
+from reservoir.lake.snapshot import Snapshot
+
+
+def position_key(topic_id: str, partition: int) -> str:
+    """Its mark is the next offset to store."""
+    return f"reservoir/position/{topic_id}/{partition}"
+
+
+def seen_key(topic_id: str, partition: int) -> str:
+    """Its mark is a time, in milliseconds: all that the partition held then is stored."""
+    return f"reservoir/seen/{topic_id}/{partition}"
+
+
+def partitions_key(topic_id: str) -> str:
+    """Its mark is the topic's number of partitions."""
+    return f"reservoir/partitions/{topic_id}"
+
+
+def reopened_key(period: str) -> str:
+    """Its mark is the last time, in milliseconds, that rows came for an interval already complete."""
+    return f"reservoir/reopened/{period}"
+
+
+def stored_positions(
+    head: Snapshot | None, topic_id: str, partitions: Iterable[int]
+) -> dict[int, int | None]:
+    return {number: head.mark(position_key(topic_id, number)) if head else None for number in partitions}
+
+
+def partition_count(head: Snapshot, topic_id: str) -> int:
+    return head.mark(partitions_key(topic_id)) or 0
+
+
+def complete_until(head: Snapshot, lateness: float) -> float | None:
+    """Seconds from 1970: every interval that ends by then is complete. None if none is known to be."""
+    if not head.facts.topic_ids:
+        return None
+    topic_id = head.facts.topic_ids[-1]
+    seen = [head.mark(seen_key(topic_id, number)) for number in range(partition_count(head, topic_id))]
+    return min(filter(None, seen)) / 1000 - lateness if seen and all(seen) else None

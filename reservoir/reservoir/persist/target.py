@@ -1,0 +1,99 @@
+"""A topic's table, and how a span of decoded records is committed to it."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from reservoir.catalog import name_clash
+from reservoir.errors import ReservoirError
+from reservoir.kafka.cluster import Topic
+from reservoir.lake.facts import Encoding, Facts
+from reservoir.lake.files import stage
+from reservoir.lake.periods import check_event_time, event_times, period_name, period_numbers
+from reservoir.lake.rejects import REJECT_FACTS
+from reservoir.lake.rows import Rows, arrange, merge_all
+from reservoir.lake.snapshot import Snapshot
+from reservoir.lake.table import Commit, Superseded
+from reservoir.naming import REJECTS, table_of, table_settings
+from reservoir.persist.decoding import Decoded
+from reservoir.persist.marks import complete_until, partition_count, partitions_key, reopened_key
+from reservoir.project import Project
+
+
+@dataclass(frozen=True)
+class Span:
+    """Records, and the marks that they move."""
+
+    decoded: Decoded
+    encoding: Encoding | None
+    expect: Mapping[str, int | None]
+    marks: Mapping[str, int]
+    note: str
+
+
+class Target:
+    def __init__(self, project: Project, topic: Topic) -> None:
+        """Refuses a table that is not this topic's to write."""
+        self.topic = topic
+        self.name = table_of(project.settings, topic.name)
+        self.settings = table_settings(project.settings, self.name)
+        self._project = project
+        self._table = project.lake.table(self.name)
+        self._wanted = Facts(f"topic {topic.name}", self.settings.event_time, self.settings.partition)
+        self.head = self._table.open()
+        if self.head:
+            self.head.facts.require(self._wanted, self.name)
+        elif clash := name_clash(project, self.name, topic.name):
+            raise ReservoirError(
+                f"Topic {topic.name} cannot be stored as table {self.name}, since {clash}. "
+                f'Give it its own table: add [tables.NAME] with `topic = "{topic.name}"`.'
+            )
+
+    def exists(self) -> bool:
+        """Whether the table exists by now. Another worker may have created it."""
+        self.head = self.head or self._table.open()
+        return self.head is not None
+
+    def store(self, span: Span) -> int:
+        """Commit the schema, then the rejects, then rows and marks together. Returns the number of files."""
+        known = self.head
+        head = self._table.amend(self._wanted, lambda facts: self._with_room(facts, span))
+        if known and known.table_id != head.table_id:
+            raise Superseded(f"Table {self.name} was deleted while we wrote to it.")
+        self.head = head
+        epoch = head.facts.topic_ids.index(self.topic.id)
+        if span.decoded.rejects:
+            self._store_rejects(span.decoded.rejects, epoch)
+        batches = [arrange(rows, head.facts.columns, epoch) for rows in span.decoded.rows]
+        span.decoded.rows.clear()
+        marks = {**span.marks, **self._reopened(head, batches)}
+        if partition_count(head, self.topic.id) < self.topic.partitions:
+            marks[partitions_key(self.topic.id)] = self.topic.partitions
+        files = stage(head.folder, head.facts, batches)
+        self._table.commit(Commit(head.table_id, span.expect, marks, files, note=span.note))
+        return len(files)
+
+    def _with_room(self, facts: Facts, span: Span) -> Facts:
+        columns = merge_all(facts.columns, span.decoded.rows)
+        check_event_time(columns, facts.event_time, self.name)
+        return replace(
+            facts.with_topic_id(self.topic.id), columns=columns, encoding=facts.encoding or span.encoding
+        )
+
+    def _store_rejects(self, rejects: list[Rows], epoch: int) -> None:
+        table = self._project.lake.table(self.name + REJECTS)
+        head = table.amend(REJECT_FACTS, lambda facts: facts)
+        files = stage(head.folder, head.facts, [arrange(rows, head.facts.columns, epoch) for rows in rejects])
+        table.commit(Commit(head.table_id, {}, {}, files))
+
+    def _reopened(self, head: Snapshot, batches: list[pa.RecordBatch]) -> dict[str, int]:
+        if not batches or (until := complete_until(head, self.settings.lateness)) is None:
+            return {}
+        facts = head.facts
+        times = np.concatenate([event_times(batch, facts.columns, facts.event_time) for batch in batches])
+        late = np.unique(period_numbers(times[times < until * 1e6], facts.period)).tolist()
+        return {reopened_key(period_name(number, facts.period)): int(time.time() * 1000) for number in late}

@@ -1,0 +1,170 @@
+"""One persister process: it reads the partitions that it is given, within one memory budget.
+
+It fetches through a consumer that is only ever assigned and unassigned, at offsets from the table.
+It never seeks, pauses or rebalances, since a record skipped there would look like a gap in the topic.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from reservoir.errors import ReservoirError, Unavailable
+from reservoir.kafka.cluster import Cluster
+from reservoir.lake.table import Superseded
+from reservoir.persist.writer import TopicWriter
+from reservoir.project import Project
+
+GROUP = "persist"
+BATCH_RECORDS, BATCH_BYTES = 10_000, 8 * 2**20
+_FETCHING = {
+    "enable.partition.eof": True,
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 5,
+    "queued.max.messages.kbytes": 32_768,
+    "fetch.max.bytes": 8 * 2**20,
+}
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Setback:
+    error: Exception
+    since: float
+    retry_at: float
+
+
+class Worker:
+    def __init__(self, project: Project, cluster: Cluster, report: Callable[[str, str | None], None]) -> None:
+        self._project = project
+        self._cluster = cluster
+        self._report = report
+        self._consumer = cluster.consumer(GROUP, _FETCHING)
+        self._threads = ThreadPoolExecutor(4, "commit")
+        self._wanted: dict[str, set[int]] = {}
+        self._batch = 100  # until we know how large the records are
+        self.writers: dict[str, TopicWriter] = {}
+        self.setbacks: dict[str, Setback] = {}
+        self.records = 0
+
+    def assign(self, wanted: Mapping[str, Collection[int]]) -> None:
+        """Read these partitions from now on. What is buffered of others is committed before this returns."""
+        self._wanted = {topic: set(partitions) for topic, partitions in wanted.items() if partitions}
+        for topic, writer in list(self.writers.items()):
+            if writer.partitions != self._wanted.get(topic):
+                self.finish(topic)
+        for topic in self.setbacks.keys() - self._wanted.keys():
+            self._recovered(topic)
+
+    def step(self) -> None:
+        """Read and decode one batch, and commit what is due. A topic that fails is retried later, alone."""
+        for topic in self._wanted.keys() - self.writers.keys():
+            if topic not in self.setbacks or time.monotonic() >= self.setbacks[topic].retry_at:
+                with self._alone(topic):
+                    self._open(topic)
+        for topic, messages in self._consume():
+            with self._alone(topic):
+                self._add(topic, messages)
+        for topic, writer in list(self.writers.items()):
+            with self._alone(topic):
+                before = writer.committed
+                writer.tend()
+                if writer.committed is not before:
+                    self._recovered(topic)
+        self._keep_budget()
+
+    def finish(self, topic: str, always: bool = False) -> None:
+        with self._alone(topic):
+            self.writers[topic].finish(always)
+            self._drop(topic)
+            self._recovered(topic)
+
+    def close(self) -> None:
+        self.assign({})
+        self._threads.shutdown()
+        self._consumer.close()
+
+    def _open(self, topic: str) -> None:
+        writer = TopicWriter(self._project, self._cluster, topic, self._wanted[topic], self._threads)
+        with self._cluster.errors(f"read topic {topic}"):
+            self._consumer.incremental_assign(
+                [TopicPartition(topic, *start) for start in writer.read.items()]
+            )
+        self.writers[topic] = writer
+
+    def _drop(self, topic: str) -> None:
+        writer = self.writers.pop(topic)
+        self._consumer.incremental_unassign([TopicPartition(topic, number) for number in writer.read])
+
+    def _consume(self) -> list[tuple[str, list[Message]]]:
+        messages = self._consumer.consume(self._batch, 0.05 if self.writers else 0.1)
+        if len(self.writers) == 1:
+            return [(topic, messages) for topic in self.writers if messages]
+        by_topic: dict[str | None, list[Message]] = {}
+        for message in messages:
+            by_topic.setdefault(message.topic(), []).append(message)
+        return [(topic, by_topic[topic]) for topic in self.writers if topic in by_topic]
+
+    def _add(self, topic: str, messages: list[Message]) -> None:
+        ends = {}
+        if any(map(Message.error, messages)):
+            for event in filter(Message.error, messages):
+                error = event.error()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise Unavailable(f"Kafka could not serve topic {topic}: {error.str()}.")
+                if event.topic() == topic:
+                    ends[event.partition() or 0] = event.offset() or 0
+            messages = [message for message in messages if not message.error()]
+        if size := self.writers[topic].add(messages, ends):
+            self._batch = max(1, min(BATCH_RECORDS, BATCH_BYTES * len(messages) // size))
+            self.records += len(messages)
+
+    def _keep_budget(self) -> None:
+        """A quarter is buffered and a quarter committing, which sorting may double. Fetching has the rest."""
+        quarter = self._project.settings.persist.memory / 4
+        while sum(writer.buffered for writer in self.writers.values()) > quarter:
+            largest = max(self.writers, key=lambda topic: self.writers[topic].buffered)
+            self._make_room(quarter - self.writers[largest].buffered)
+            if largest in self.writers:
+                with self._alone(largest):
+                    self.writers[largest].flush()
+        self._make_room(2 * quarter)
+
+    def _make_room(self, allowed: float) -> None:
+        for topic in list(self.writers):
+            if sum(writer.committing for writer in self.writers.values()) <= max(allowed, 0):
+                return
+            with self._alone(topic):
+                self.writers[topic].settle()
+
+    @contextmanager
+    def _alone(self, topic: str) -> Iterator[None]:
+        """Keep a failure to its topic: commit what is sound, then start again from the table."""
+        try:
+            yield
+        except Exception as error:
+            if topic in self.writers:
+                with suppress(Exception):  # the table's positions say what landed
+                    self.writers[topic].finish()
+                self._drop(topic)
+            self._set_back(topic, error)
+
+    def _set_back(self, topic: str, error: Exception) -> None:
+        now, before = time.monotonic(), self.setbacks.get(topic)
+        since = before.since if before else now
+        wait = 0.1 if isinstance(error, Superseded) else min(0.2 + (now - since) / 4, 15)
+        if isinstance(error, Superseded):
+            log.info("%s Reading on from the table's positions.", error)
+        elif before is None or str(before.error) != str(error):
+            expected = isinstance(error, ReservoirError | KafkaException | OSError)
+            log.warning("Topic %s waits: %s", topic, error, exc_info=None if expected else error)
+            self._report(topic, str(error))
+        self.setbacks[topic] = Setback(error.with_traceback(None), since, now + wait)  # frames hold buffers
+
+    def _recovered(self, topic: str) -> None:
+        if self.setbacks.pop(topic, None):
+            self._report(topic, None)

@@ -1,0 +1,21 @@
+"""Settings for the whole interpreter, which only our own processes apply."""
+
+import gc
+import sys
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("This process runs without pandas.", name=name)
+
+
+def without_pandas() -> None:
+    """pyarrow and DuckDB import pandas if they can, which costs 0.25 s and 40 MB. We never hand them any."""
+    sys.meta_path.insert(0, _NoPandas())
+
+
+def calm_collector() -> None:
+    """Each Kafka message is an object, and makes no cycle: by default they keep the collector busy."""
+    gc.freeze()
+    gc.set_threshold(500_000, 50, 100)

@@ -1,0 +1,63 @@
+"""The views that every topic's table has: `T_current` and `T__rejects`."""
+
+from collections.abc import Mapping
+
+from reservoir.lake.columns import KEY_FIELDS, SYSTEM_NAMES, Columns, find
+from reservoir.query.sql import listed, name
+
+_POSITION = "_epoch, _partition, _offset"
+
+
+def current_rows(table: str, columns: Columns) -> str:
+    """Each key's latest row, unless that deletes it: by offset within a partition, and by time across them."""
+    keyed = bool(find(columns, KEY_FIELDS))
+    key = f"{KEY_FIELDS}, CASE WHEN {KEY_FIELDS} IS NULL THEN _key END" if keyed else "_key"
+    latest = f"""
+        SELECT * FROM (
+            SELECT * FROM {name(table)} WHERE _key IS NOT NULL
+            QUALIFY row_number() OVER (PARTITION BY {key}, _epoch, _partition ORDER BY _offset DESC) = 1
+        )
+        QUALIFY row_number() OVER (PARTITION BY {key} ORDER BY _epoch DESC, _timestamp DESC, _partition DESC) = 1
+    """
+    if not _is_change_capture(columns):
+        return f"SELECT * FROM ({latest}) WHERE NOT _deleted"
+    order = [f"source.{clock}" for clock in ("lsn", "ts_us", "ts_ms") if _source_has(columns, clock)]
+    ours, theirs = (listed(f"{side}.{part}" for part in [*order, "_timestamp"]) for side in ("live", "cut"))
+    return f"""
+        SELECT unnest(live.after), {listed([*[KEY_FIELDS] * keyed, *SYSTEM_NAMES])} FROM ({latest}) live
+        WHERE op IN ('c', 'r', 'u') AND NOT EXISTS (
+            SELECT 1 FROM {name(table)} cut WHERE cut.op = 't' AND CASE
+                WHEN live._epoch <> cut._epoch THEN live._epoch < cut._epoch
+                WHEN live._partition = cut._partition THEN live._offset < cut._offset
+                ELSE row({ours}) < row({theirs})
+            END
+        )
+    """
+
+
+def _is_change_capture(columns: Columns) -> bool:
+    """Whether the rows are in Debezium's envelope."""
+    wanted = {"after": "struct", "source": "struct", "op": "string"}
+    return all(
+        any(column.type.kind == kind for column in find(columns, label)) for label, kind in wanted.items()
+    )
+
+
+def _source_has(columns: Columns, clock: str) -> bool:
+    fields = (field for source in find(columns, "source") for field in find(source.type.fields, clock))
+    return any(field.type.kind == "long" for field in fields)
+
+
+def stored_rejects(table: str, rejects: str, positions: Mapping[tuple[int, int], int]) -> str:
+    """Rejects are committed before their neighbours, so a crash can leave early or repeated ones."""
+    stored = listed(f"({epoch}, {partition}, {offset})" for (epoch, partition), offset in positions.items())
+    return f"""
+        SELECT DISTINCT ON ({_POSITION}) rejects.* FROM ({rejects}) rejects
+        JOIN (VALUES {stored}) positions(_epoch, _partition, next_offset) USING (_epoch, _partition)
+        ANTI JOIN {name(table)} USING ({_POSITION})
+        WHERE _offset < next_offset
+    """
+
+
+def shown_rejects(rows: str) -> str:
+    return f"SELECT {_POSITION}, _timestamp, _key, _headers, value, reason FROM ({rows})"

@@ -1,0 +1,104 @@
+"""Runs SQL in a fresh DuckDB database."""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import duckdb
+import pyarrow as pa
+
+from reservoir.access import Principal
+from reservoir.errors import ReservoirError
+from reservoir.project import Project
+from reservoir.query.pruning import nodes
+from reservoir.query.relations import Relations
+from reservoir.query.scans import cache_folder
+from reservoir.query.sql import listed, text
+from reservoir.query.time_travel import without_at
+
+_LISTS_TABLES = re.compile(
+    r"\bshow\s+(all\s+)?tables\b|\binformation_schema\b|\bduckdb_(tables|views|columns)\b", re.I
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    relation: duckdb.DuckDBPyRelation  # it runs when it is read
+    notes: list[str]
+
+    def arrow(self) -> pa.Table:
+        return self.relation.to_arrow_table()
+
+
+@contextmanager
+def run_query(
+    project: Project, sql: str, principal: Principal, *, committed: bool = False
+) -> Iterator[Result]:
+    """The result of the last statement, which must be read inside the block."""
+    try:
+        with _connect(project, principal) as database:
+            statements = database.extract_statements(sql)
+            if not statements:
+                raise ReservoirError("The query is empty. Give one such as `select * from flights limit 10`.")
+            select = [statement.type for statement in statements] == [duckdb.StatementType.SELECT]
+            if not principal.local:
+                _require_reading(database, sql)
+            relations = Relations(project, database, committed, prune=select)
+            for label in relations.names() if _LISTS_TABLES.search(sql) else []:
+                relations.define(label)
+            yield Result(
+                _select(database, relations, sql) if select else _run(database, relations, statements),
+                relations.notes,
+            )
+    except duckdb.Error as error:
+        raise ReservoirError(str(error).strip()) from None
+
+
+def _select(database: duckdb.DuckDBPyConnection, relations: Relations, sql: str) -> duckdb.DuckDBPyRelation:
+    database.begin()  # `now()` must be the same when files are chosen and when they are read
+    sql = without_at(database, sql)
+    relations.binding(lambda: database.sql(sql))
+    relations.fill_in(sql)
+    return database.sql(sql)
+
+
+def _run(
+    database: duckdb.DuckDBPyConnection, relations: Relations, statements: list[duckdb.Statement]
+) -> duckdb.DuckDBPyRelation:
+    for statement in statements[:-1]:
+        relations.binding(partial(database.execute, statement))
+    result = relations.binding(partial(database.sql, statements[-1]))
+    return database.sql("SELECT true AS done") if result is None else result
+
+
+def _connect(project: Project, principal: Principal) -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_persistent_secrets": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(project.state.folder("spill") / uuid.uuid4().hex),
+        }
+    )
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    if not principal.local:
+        lake = project.lake.folder
+        readable = [str(cache_folder(project)), *[lake.uri] * lake.local]
+        database.execute(f"SET allowed_directories = [{listed(map(text, readable))}]")
+        database.execute("SET enable_external_access = false")
+    return database
+
+
+def _require_reading(database: duckdb.DuckDBPyConnection, sql: str) -> None:
+    """DuckDB may write wherever it may read, so a remote caller gets one plain query and no more."""
+    [(parsed,)] = database.execute(f"SELECT json_serialize_sql({text(sql)})").fetchall()
+    tree = json.loads(parsed)
+    kinds = {node["type"] for node in nodes(tree) if str(node.get("type")).endswith("_NODE")}
+    reading = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
+    if len(tree.get("statements", [])) != 1 or not kinds <= reading:
+        raise ReservoirError("Over HTTP, send one SELECT statement. Run others with `reservoir query`.")

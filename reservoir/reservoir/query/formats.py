@@ -1,0 +1,119 @@
+"""A result as JSON, as CSV, or as text for a grid. DuckDB writes each line, so Python touches no value."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from reservoir.lake.columns import distinct
+from reservoir.query.sql import listed, name, text
+
+Relation = duckdb.DuckDBPyRelation
+# Text that a spreadsheet would run. A signed number or a phone number is harmless.
+_FORMULA = r"^\s*([=@]|[+-].*[^\d\s.,()/eE+-])"
+
+
+def json_chunks(result: Relation) -> Iterator[bytes]:
+    """One array of objects: times in ISO 8601, decimals and non-finite floats as strings, bytes as base64."""
+    taken: set[str] = set()
+    members = []
+    for number, (label, kind) in enumerate(zip(result.columns, result.types, strict=True), start=1):
+        taken.add((label := distinct(label, taken)).lower())
+        members.append(f"{name(label)} := {_for_json(f'#{number}', kind, 0)}")
+    opening = b"["
+    for chunk in _chunks(result, f"',' || chr(10) || to_json(struct_pack({listed(members)}))::VARCHAR"):
+        yield opening + chunk[2:] if opening else chunk
+        opening = b""
+    yield opening + b"]\n"
+
+
+def csv_chunks(result: Relation, verbatim: bool = False) -> Iterator[bytes]:
+    """Null is an empty cell, and empty text is `""`. Unless `verbatim`, a formula gets a leading `'`."""
+
+    def line(cells: list[tuple[str, bool]]) -> str:
+        quoted = (f"coalesce({_cell(cell, verbatim) if free else cell}, '')" for cell, free in cells)
+        return f"concat_ws(',', {listed(quoted)}) || chr(10)"
+
+    values = [
+        (_as_text(f"#{at}", kind), not _is_plain(kind)) for at, kind in enumerate(result.types, start=1)
+    ]
+    rows = _chunks(result, line(values))
+    first = next(rows, b"")  # a query that fails at once prints nothing
+    with duckdb.connect() as scratch:
+        yield from _chunks(scratch.sql("SELECT 1"), line([(text(label), True) for label in result.columns]))
+    yield first
+    yield from rows
+
+
+def text_rows(result: Relation, limit: int) -> list[tuple[str | None, ...]]:
+    cells = (_as_text(f"#{number}", kind) for number, kind in enumerate(result.types, start=1))
+    return result.limit(limit).project(listed(cells)).fetchall()
+
+
+def is_number(kind: Any) -> bool:
+    return bool(kind.id.endswith(("int", "integer")) or kind.id in ("float", "double", "decimal"))
+
+
+def _chunks(result: Relation, line: str) -> Iterator[bytes]:
+    for batch in result.project(line).to_arrow_reader(50_000):
+        if len(lines := batch.column(0)):
+            _, offsets, data = lines.buffers()
+            bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
+            yield data[bounds[0] : bounds[-1]].to_pybytes()
+
+
+def _is_plain(kind: Any) -> bool:
+    return is_number(kind) or kind.id in ("boolean", "date", "blob") or kind.id.startswith("time")
+
+
+def _cell(value: str, verbatim: bool) -> str:
+    if not verbatim:
+        value = (
+            f"CASE WHEN regexp_matches({value}, {text(_FORMULA)}, 's') THEN '''' || {value} ELSE {value} END"
+        )
+    quoted = f"""'"' || replace({value}, '"', '""') || '"'"""
+    return f"""CASE WHEN regexp_matches({value}, '^$|[",;\\t\\r\\n]') THEN {quoted} ELSE {value} END"""
+
+
+def _as_text(value: str, kind: Any) -> str:
+    if kind.id in ("struct", "list", "array", "map"):
+        return f"to_json({_for_json(value, kind, 0)})::VARCHAR"
+    return f"({value if is_number(kind) else _for_json(value, kind, 0)})::VARCHAR"
+
+
+def _for_json(value: str, kind: Any, depth: int) -> str:
+    each = f"_item_{depth}"
+    match kind.id:
+        case "struct":
+            fields = (
+                f"{name(label or str(at))} := {_for_json(_field(value, label, at), child, depth)}"
+                for at, (label, child) in enumerate(kind.children, start=1)
+            )
+            return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({listed(fields)}) END"
+        case "list" | "array":
+            return (
+                f"list_transform({value}, lambda {each}: {_for_json(each, kind.children[0][1], depth + 1)})"
+            )
+        case "map":
+            (_, key), (_, item) = kind.children
+            pair = f"k := {_as_text(f'{each}.key', key)}, v := {_for_json(f'{each}.value', item, depth + 1)}"
+            return (
+                f"map_from_entries(list_transform(map_entries({value}), lambda {each}: struct_pack({pair})))"
+            )
+        case "float" | "double":
+            spelled = (
+                f"CASE WHEN isnan({value}) THEN 'NaN' WHEN {value} > 0 THEN 'Infinity' ELSE '-Infinity' END"
+            )
+            return f"CASE WHEN NOT isfinite({value}) THEN to_json({spelled}) ELSE to_json({value}) END"
+        case "decimal":
+            return f"{value}::VARCHAR"
+        case "blob":
+            return f"to_base64({value})"
+        case stamp if stamp.startswith("timestamp"):
+            return f"replace(replace({value}::VARCHAR, ' ', 'T'), '+00', 'Z')"
+    return value
+
+
+def _field(value: str, label: str, number: int) -> str:
+    return f"struct_extract({value}, {text(label) if label else number})"

@@ -1,0 +1,176 @@
+"""Defines, in one query's database, the tables and views that its SQL turns out to name."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from reservoir.catalog import view_files
+from reservoir.errors import ReservoirError, StackStopped, Unavailable, suggestion
+from reservoir.lake.rejects import REJECT_FACTS
+from reservoir.naming import CURRENT, REJECTS, is_table_name, topic_of
+from reservoir.persist.marks import partition_count, position_key
+from reservoir.project import Project
+from reservoir.query import derived, pruning, scans
+from reservoir.query.reading import Reading
+from reservoir.query.showing import select_list
+from reservoir.query.sql import name
+from reservoir.query.time_travel import AT, past_snapshot, without_at
+
+T = TypeVar("T")
+_MISSING = re.compile(r"Catalog Error: Table with name \"?(.+?)\"? does not exist", re.DOTALL)
+
+
+class Relations:
+    def __init__(
+        self, project: Project, database: duckdb.DuckDBPyConnection, committed: bool, prune: bool
+    ) -> None:
+        self._project = project
+        self._database = database
+        self._committed = committed
+        self._prune = prune
+        self._readings: dict[str, Reading | None] = {}  # each table is read once, however often it is named
+        self._stand_ins: list[Reading] = []
+        self._defined: set[str] = set()
+        self._defining: list[str] = []
+        self.notes: list[str] = []
+
+    def binding(self, attempt: Callable[[], T]) -> T:
+        """Call `attempt` until DuckDB misses no table. So only what a query really names is read."""
+        while True:
+            try:
+                return attempt()
+            except duckdb.CatalogException as error:
+                missing = _MISSING.match(str(error))
+                if not missing or missing[1].lower() in self._defined:
+                    raise
+            self.define(missing[1].lower())
+
+    def define(self, label: str) -> None:
+        if label in self._defining:
+            raise ReservoirError(f"View {label} depends on itself: {' -> '.join([*self._defining, label])}.")
+        if label in self._defined:
+            return
+        self._defining.append(label)
+        self._define(label)
+        self._defined.add(self._defining.pop())
+
+    def names(self) -> list[str]:
+        tables = [table for table in self._project.lake.names() if self._project.lake.table(table).snapshot()]
+        return sorted({*tables, *view_files(self._project)})
+
+    def fill_in(self, sql: str) -> None:
+        """Replace each stand-in by the files that `sql` can match, and the tail."""
+        planned = pruning.scans(self._database, sql) if self._stand_ins else {}
+        for reading in self._stand_ins:
+            self._database.execute(f"DROP TABLE {name(reading.name)}")
+            self._view(
+                reading.name, self._rows(reading, pruning.matching(reading, planned.get(reading.name)))
+            )
+
+    def _define(self, label: str) -> None:
+        plain, at, moment = label.partition(AT)
+        if reading := self._read(label, files_only=plain in (views := view_files(self._project))):
+            if plain in views:
+                raise ReservoirError(
+                    f"{plain} is both a table and the view in {views[plain]}. Rename the view."
+                )
+            self._table(reading)
+        elif label in views:
+            self._file_view(
+                label, views[label].read_bytes(), str(views[label].relative_to(self._project.root))
+            )
+        elif plain.endswith(REJECTS) and (reading := self._read(plain.removesuffix(REJECTS) + at + moment)):
+            self._rejects(label, reading)
+        elif plain.endswith(CURRENT) and (reading := self._read(plain.removesuffix(CURRENT) + at + moment)):
+            if reading.head and not reading.head.facts.topic:
+                raise ReservoirError(f"Table {reading.name} was loaded, so it has no keys and no {label}.")
+            self._view(label, derived.current_rows(reading.name, reading.columns))
+        elif plain in views:
+            raise ReservoirError(
+                f"{plain} is a view, and has no versions. Put AT on the tables that it reads."
+            )
+        else:
+            hint = suggestion(plain, self.names()) or " `reservoir table list` shows the tables."
+            raise ReservoirError(" ".join([f"There is no table or view named {plain}.{hint}", *self.notes]))
+
+    def _read(self, label: str, files_only: bool = False) -> Reading | None:
+        table, _, moment = label.partition(AT)
+        if label not in self._readings and is_table_name(table) and not table.endswith(REJECTS):
+            head = self._project.lake.table(table).snapshot()
+            if head and moment:
+                head = past_snapshot(self._project, table, moment)
+            reading = Reading.of_files(label, head) if head else None
+            if not (moment or files_only or self._committed) and (head is None or head.facts.topic):
+                reading = self._with_tail(table, reading)
+            self._readings[label] = reading
+        return self._readings.get(label)
+
+    def _with_tail(self, table: str, stored: Reading | None) -> Reading | None:
+        try:
+            self._project.kafka_config()  # a stopped stack is found before the Kafka client is loaded
+            if stored and stored.head:
+                topic = stored.head.facts.topic
+            else:
+                topic = topic_of(self._project.settings, table, self._project.tails.cluster().topic_names())
+            return self._project.tails.read(table, topic) if topic else None
+        except ReservoirError as error:
+            local = self._project.settings.local_broker
+            if not (isinstance(error, StackStopped) and local and not self._project.state.address("kafka")):
+                kind = Unavailable if isinstance(error, Unavailable) else ReservoirError
+                raise kind(f"{error} To query only the stored files, add --committed.") from None
+            self.notes = ["The project's Kafka is not running, so only stored files were read."]
+            return stored
+
+    def _table(self, reading: Reading) -> None:
+        files = reading.head.files if reading.head else None
+        if self._prune and files and len(files) > 1:
+            shown = f"SELECT {select_list(reading.shown)} FROM ({scans.no_rows(reading.columns)})"
+            self._database.execute(f"CREATE TABLE {name(reading.name)} AS {shown}")
+            self._stand_ins.append(reading)
+        else:
+            self._view(reading.name, self._rows(reading, files))
+
+    def _rows(self, reading: Reading, files: "pa.Table | None") -> str:
+        parts = [scans.no_rows(reading.columns)]
+        if reading.head and files:
+            parts.append(scans.file_rows(self._project, self._database, reading.head, files))
+        if reading.tail:
+            parts.append(scans.batch_rows(self._database, reading.tail))
+        if len(parts) > 1 and (
+            reading.tail or (reading.head and reading.columns == reading.head.facts.columns)
+        ):
+            del parts[0]  # the others give every column
+        return f"SELECT {select_list(reading.shown)} FROM ({' UNION ALL BY NAME '.join(parts)})"
+
+    def _rejects(self, label: str, reading: Reading) -> None:
+        parts = [scans.no_rows(REJECT_FACTS.columns)]
+        # Read after the table's snapshot, so it has every reject from before that snapshot's positions.
+        if (head := reading.head) and (rejects := self._project.lake.table(head.name + REJECTS).snapshot()):
+            positions = {
+                (epoch, number): head.mark(position_key(topic_id, number)) or 0
+                for epoch, topic_id in enumerate(head.facts.topic_ids)
+                for number in range(partition_count(head, topic_id))
+            }
+            if positions and len(rejects.files):
+                rows = scans.file_rows(self._project, self._database, rejects, rejects.files)
+                parts.append(derived.stored_rejects(reading.name, rows, positions))
+        if reading.tail_rejects:
+            parts.append(scans.batch_rows(self._database, reading.tail_rejects))
+        self._view(label, derived.shown_rejects(" UNION ALL BY NAME ".join(f"({part})" for part in parts)))
+
+    def _file_view(self, label: str, content: bytes, path: str) -> None:
+        try:
+            statements = self._database.extract_statements(content.decode("utf-8-sig"))
+            if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+                raise ReservoirError(f"{path} must hold one SELECT statement, and nothing else.")
+            self._view(label, without_at(self._database, statements[0].query))
+        except UnicodeDecodeError:
+            raise ReservoirError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        except duckdb.Error as error:
+            raise ReservoirError(f"The view in {path} is wrong. {error}") from None
+
+    def _view(self, label: str, select: str) -> None:
+        self.binding(lambda: self._database.execute(f"CREATE VIEW {name(label)} AS {select}"))

@@ -1,0 +1,107 @@
+"""SQL that reads a snapshot's files and its tail, under the stored columns."""
+
+import glob
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from reservoir.durable import replace_file
+from reservoir.lake.columns import Columns
+from reservoir.lake.snapshot import Snapshot
+from reservoir.project import Project
+from reservoir.query.showing import SYSTEM_TYPES, stored_sql_type
+from reservoir.query.sql import listed, name, text
+
+_IN_USE = 3600  # a cached file that a query took this lately is not evicted
+_LARGEST_CACHED = 512 * 2**20
+
+
+def _types(columns: Columns) -> dict[str, str]:
+    return {**{column.name: stored_sql_type(column.type) for column in columns}, **SYSTEM_TYPES}
+
+
+def no_rows(columns: Columns) -> str:
+    nulls = listed(f"NULL::{kind} AS {name(column)}" for column, kind in _types(columns).items())
+    return f"SELECT {nulls}, NULL::VARCHAR AS _period WHERE false"
+
+
+def batch_rows(database: duckdb.DuckDBPyConnection, batches: Sequence[pa.RecordBatch]) -> str:
+    return _registered(database, pa.Table.from_batches(batches))
+
+
+def file_rows(project: Project, database: duckdb.DuckDBPyConnection, head: Snapshot, files: pa.Table) -> str:
+    """Only the files that the log names: a crash leaves others lying beside them."""
+    paths = files["path"].to_pylist()
+    folder = Path(head.folder.uri) if head.folder.local else _cached(project, head, files)
+    if folder is None:
+        return _registered(database, head.dataset(paths))
+    root = glob.escape(str(folder))
+    schema = listed(
+        f"{text(column)}: {{name: {text(column)}, type: {text(kind)}, default_value: NULL}}"
+        for column, kind in _types(head.facts.columns).items()
+    )
+    # One string parses much faster than a list of thousands.
+    names = f"string_split({text(chr(1).join(f'{root}/{path}' for path in paths))}, chr(1))"
+    return (
+        f"SELECT * EXCLUDE (\"file path\"), split_part(split_part(\"file path\", '/', -2), '=', 2) AS _period "
+        f"FROM read_parquet({names}, schema = MAP {{{schema}}}, hive_partitioning = false, filename = 'file path')"
+    )
+
+
+def _registered(database: duckdb.DuckDBPyConnection, rows: object) -> str:
+    label = f"arrow {id(rows)}"
+    database.register(label, rows)
+    return f"SELECT * FROM {name(label)}"
+
+
+def cache_folder(project: Project) -> Path:
+    return project.state.folder("cache")
+
+
+def _cached(project: Project, head: Snapshot, files: pa.Table) -> Path | None:
+    """Copy remote files, which never change, to where DuckDB reads fastest. None if they do not fit."""
+    folder = cache_folder(project) / head.table_id
+    missing = {}
+    for path, size in zip(files["path"].to_pylist(), files["size_bytes"].to_pylist(), strict=True):
+        try:
+            os.utime(folder / path)
+        except FileNotFoundError:
+            missing[path] = size
+    if not missing:
+        return folder
+    if max(missing.values()) > _LARGEST_CACHED or not _make_room(project, sum(missing.values())):
+        return None
+
+    def fetch(path: str) -> None:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with head.folder.filesystem.open_input_file(path) as remote:
+            replace_file(folder / path, remote.read())
+
+    threads = max(1, min(16, _LARGEST_CACHED // max(missing.values())))
+    with head.folder.errors("read a file"), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fetch, missing))
+    return folder
+
+
+def _make_room(project: Project, needed: int) -> bool:
+    room = project.settings.query.cache - needed
+    if room < 0:
+        return False
+    cached = []
+    for file in cache_folder(project).glob("*/*/*"):
+        try:
+            cached.append((file.stat(), file))
+        except FileNotFoundError:
+            continue  # another query evicted it
+    room -= sum(status.st_size for status, _ in cached)
+    for status, file in sorted(cached, key=lambda entry: entry[0].st_mtime):
+        if room >= 0 or status.st_mtime > time.time() - _IN_USE:
+            break
+        file.unlink(missing_ok=True)
+        room += status.st_size
+    return room >= 0

@@ -1,0 +1,77 @@
+"""`FROM t AT (VERSION => 3)` and `FROM t AT (TIMESTAMP => ...)`."""
+
+import json
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import duckdb
+
+from reservoir.errors import ReservoirError
+from reservoir.lake.snapshot import Snapshot
+from reservoir.project import Project
+from reservoir.query.pruning import nodes
+from reservoir.query.sql import text
+
+AT = "@"
+
+
+def without_at(database: duckdb.DuckDBPyConnection, sql: str) -> str:
+    """Turn each `t AT (...)` into a table named `t@3` or `t@2024-01-31T00:00:00+00:00`."""
+    if not re.search(r"\bat\s*\(", sql, re.IGNORECASE):
+        return sql
+    tree = _parsed(database, sql)
+    travelling = [node for node in nodes(tree) if node.get("type") == "BASE_TABLE" and node.get("at_clause")]
+    for node in travelling:
+        node["alias"] = node["alias"] or node["table_name"]
+        node["table_name"] += AT + _moment(database, node["at_clause"])
+        node["qualified_name"]["path"][-1] = node["table_name"]
+        node["at_clause"] = None
+    return _written(database, tree) if travelling else sql
+
+
+def _parsed(database: duckdb.DuckDBPyConnection, sql: str) -> Any:
+    [(tree,)] = database.execute(f"SELECT json_serialize_sql({text(sql)})").fetchall()
+    return json.loads(tree)
+
+
+def _written(database: duckdb.DuckDBPyConnection, tree: Any) -> str:
+    [(sql,)] = database.execute(f"SELECT json_deserialize_sql({text(json.dumps(tree))})").fetchall()
+    return str(sql)
+
+
+def _moment(database: duckdb.DuckDBPyConnection, clause: Any) -> str:
+    tree = _parsed(database, "SELECT 1")
+    tree["statements"][0]["node"]["select_list"] = [clause["expr"]]
+    value = f"({_written(database, tree)})"
+    by_version = clause["unit"].upper() == "VERSION"
+    [(number,)] = database.execute(
+        f"SELECT {value}::UINTEGER" if by_version else f"SELECT epoch_us({value}::TIMESTAMPTZ)"
+    ).fetchall()
+    if number is None:
+        raise ReservoirError(f"AT needs a version or a time, but {value} is neither.")
+    return (
+        str(number)
+        if by_version
+        else (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=number)).isoformat()
+    )
+
+
+def past_snapshot(project: Project, table: str, moment: str) -> Snapshot:
+    """Refuses a version that was replaced longer ago than `lake.history`, as its files may be gone."""
+    latest = project.lake.existing(table)
+    at = int(moment) if moment.isdigit() else datetime.fromisoformat(moment.upper())
+    horizon = time.time() - project.settings.lake.history
+    with latest.folder.errors("read the history"):
+        for commit in latest.handle.history():
+            made = commit["timestamp"] / 1000
+            found = commit["version"] == at if isinstance(at, int) else made <= at.timestamp()
+            if found and (snapshot := project.lake.table(table).open(commit["version"])):
+                return snapshot
+            if made < horizon or (isinstance(at, int) and at > latest.version):
+                break
+    raise ReservoirError(
+        f"Table {table} has no version at {moment} within `lake.history` "
+        f"({project.settings.lake.history / 86400:g} days). `reservoir table history {table}` lists its versions."
+    )
