@@ -76,6 +76,7 @@ class Spark(Peer):
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.sql.session.timeZone": "UTC",
+        "spark.sql.maxConcurrentOutputFileWriters": "128",  # spares a sort by month
         "spark.sql.parquet.compression.codec": "snappy",
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MILLIS",
         # Without its native library, Hadoop starts a `chmod` process for each local file and folder.
@@ -128,6 +129,8 @@ class Flink(Peer):
             "JVM_ARGS": f"-Xmx{HEAP} -XX:+UseParallelGC -Duser.timezone=UTC -Djava.io.tmpdir=.",
             "HADOOP_CLASSPATH": self._jars(job),
             "FLINK_LOG_DIR": str(job.scratch),
+            # Otherwise PyFlink serves Python functions, which this job lacks, on every interface.
+            "_python_worker_execution_mode": "process",
         }
         return Command([self._program("python"), *self._script(job)], variables)
 
