@@ -134,7 +134,11 @@ class Cluster:
         numbers = range(topic.partitions) if partitions is None else partitions
         asked = {TopicPartition(topic.name, number): spec for number in numbers}
         with self.errors(f"list the offsets of topic {topic.name}"):
-            answers = self.admin.list_offsets(asked, isolation_level=level, request_timeout=TIMEOUT)
+            for _ in range(100):
+                answers = self.admin.list_offsets(asked, isolation_level=level, request_timeout=TIMEOUT)
+                if not any(_lacks_leader(answer.exception()) for answer in answers.values()):
+                    break
+                time.sleep(0.02)
             return {place.partition: answer.result().offset for place, answer in answers.items()}
 
     @contextmanager
@@ -147,6 +151,16 @@ class Cluster:
             if error.code() in _OURS_TO_MEND:
                 raise ReservoirError(f"{text} Check [kafka] in reservoir.toml.") from raised
             raise Unavailable(f"{text} Check the broker and credentials with `reservoir doctor`.") from raised
+
+
+def _lacks_leader(error: BaseException | None) -> bool:
+    """So it is for a moment after a topic is created, and during an election."""
+    passing = (
+        KafkaError.NOT_LEADER_FOR_PARTITION,
+        KafkaError.LEADER_NOT_AVAILABLE,
+        KafkaError.OFFSET_NOT_AVAILABLE,
+    )
+    return isinstance(error, KafkaException) and error.args[0].code() in passing
 
 
 _OURS_TO_MEND = {

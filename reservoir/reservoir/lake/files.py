@@ -1,11 +1,9 @@
 """Phase one of a commit: rows become uniquely named Parquet files, one for each period."""
 
-import json
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -14,23 +12,16 @@ from deltalake.transaction import AddAction
 
 from reservoir.lake.facts import Facts
 from reservoir.lake.periods import (
-    FIRST_INSTANT,
-    LAST_INSTANT,
     Numbers,
-    event_time_columns,
     event_times,
     period_name,
     period_numbers,
     run_starts,
 )
-from reservoir.lake.rows import SYSTEM
+from reservoir.lake.statistics import file_statistics, measured_columns
 from reservoir.lake.storage import Folder
-from reservoir.lake.types import INSTANT
 
 ROW_GROUP = 122_880  # DuckDB's own size, and the unit by which it shares a scan among cores
-_MEASURED = (pa.int64(), INSTANT, pa.date32())
-_MEASURED_COLUMNS = 32
-_EPOCH = datetime(1970, 1, 1)
 
 
 def stage(folder: Folder, facts: Facts, batches: list[pa.RecordBatch]) -> list[AddAction]:
@@ -43,7 +34,7 @@ def stage(folder: Folder, facts: Facts, batches: list[pa.RecordBatch]) -> list[A
     numbers = [
         period_numbers(event_times(batch, facts.columns, facts.event_time), facts.period) for batch in batches
     ]
-    measured = _measured(batches[0].schema, facts)
+    measured = measured_columns(facts)
     periods = list(_by_period(batches, np.concatenate(numbers)))
 
     def write_next(_: int) -> AddAction:
@@ -74,14 +65,6 @@ def _by_period(batches: list[pa.RecordBatch], numbers: Numbers) -> Iterator[tupl
         yield number, pa.concat_tables(slices)
 
 
-def _measured(schema: pa.Schema, facts: Facts) -> list[str]:
-    """The columns whose ranges go into the log, for readers to skip files by."""
-    ways = event_time_columns(facts.columns, facts.event_time) if facts.event_time else []
-    always = {*SYSTEM.names, *(way[0].name for way in ways)}
-    ordered = [field.name for field in schema if field.type in _MEASURED]
-    return [name for number, name in enumerate(ordered) if number < _MEASURED_COLUMNS or name in always]
-
-
 def _write(folder: Folder, period: str, rows: pa.Table, measured: Sequence[str]) -> AddAction:
     path = f"_period={period}/{uuid.uuid4().hex}.parquet"
     footers: list[pq.FileMetaData] = []
@@ -96,36 +79,5 @@ def _write(folder: Folder, period: str, rows: pa.Table, measured: Sequence[str])
             metadata_collector=footers,
         )
         size = sink.tell()
-    statistics = _statistics(footers[0], rows.schema, measured)
+    statistics = file_statistics(footers[0], rows.schema, measured)
     return AddAction(path, size, {"_period": period}, int(time.time() * 1000), True, statistics)
-
-
-def _statistics(footer: pq.FileMetaData, schema: pa.Schema, measured: Sequence[str]) -> str:
-    lows: dict[str, object] = {}
-    highs: dict[str, object] = {}
-    nulls: dict[str, int] = {}
-    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-    leaves = {footer.schema.column(leaf).path: leaf for leaf in range(footer.num_columns)}
-    for name in measured:
-        parts = [group.column(leaves[name]).statistics for group in groups]
-        nulls[name] = sum(part.null_count for part in parts)
-        if ranged := [part for part in parts if part.has_min_max]:
-            low, high = min(part.min_raw for part in ranged), max(part.max_raw for part in ranged)
-            if bounds := _bounds(low, high, schema.field(name).type):
-                lows[name], highs[name] = bounds
-    return json.dumps(
-        {"numRecords": footer.num_rows, "minValues": lows, "maxValues": highs, "nullCount": nulls}
-    )
-
-
-def _bounds(low: int, high: int, kind: pa.DataType) -> tuple[object, object] | None:
-    """A range as the log spells it; None for times that it cannot spell."""
-    if kind == pa.int64():
-        return low, high
-    scale = 1 if kind == INSTANT else 86_400_000_000
-    if low * scale < FIRST_INSTANT or high * scale > LAST_INSTANT:
-        return None
-    first, last = (_EPOCH + timedelta(microseconds=end * scale) for end in (low, high))
-    if kind == INSTANT:  # cut to milliseconds, as Delta's readers expect
-        return first.isoformat(timespec="milliseconds") + "Z", last.isoformat(timespec="milliseconds") + "Z"
-    return date.isoformat(first), date.isoformat(last)

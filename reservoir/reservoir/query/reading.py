@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from reservoir.lake.columns import Column, Columns
 from reservoir.lake.snapshot import Snapshot
+from reservoir.lake.statistics import measured_columns
 from reservoir.query.showing import Shown, show
 
 _EXACT_IN_DOUBLE = 2**53
@@ -33,11 +34,10 @@ class Reading:
         if column.type.kind != "long":
             return False
         extremes = [batch[column.name] for batch in self.tail]
-        if self.head and len(files := self.head.files) and f"min.{column.name}" in files.column_names:
-            low, high, nulls = (files[f"{measure}.{column.name}"] for measure in ("min", "max", "null_count"))
-            # A file with no statistics may predate the column, or just not have measured it.
-            if pc.any(pc.and_(low.is_null(), nulls.is_null())).as_py():
+        if self.head and any(stored.name == column.name for stored in self.head.facts.columns):
+            if column.name not in measured_columns(self.head.facts):
                 return False
-            extremes += [low, high]
+            ranges = (f"min.{column.name}", f"max.{column.name}")
+            extremes += [self.head.files[name] for name in ranges if name in self.head.files.column_names]
         bounds = (bound.as_py() or 0 for values in extremes for bound in pc.min_max(values).values())
         return all(abs(bound) <= _EXACT_IN_DOUBLE for bound in bounds)

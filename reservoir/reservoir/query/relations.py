@@ -131,7 +131,7 @@ class Relations:
             self._database.execute(f"CREATE TABLE {name(reading.name)} AS {shown}")
             self._stand_ins.append(reading)
         else:
-            self._view(reading.name, self._rows(reading, files))
+            self._create_view(reading.name, self._rows(reading, files))
 
     def _rows(self, reading: Reading, files: "pa.Table | None") -> str:
         parts = [scans.no_rows(reading.columns)]
@@ -173,4 +173,8 @@ class Relations:
             raise ReservoirError(f"The view in {path} is wrong. {error}") from None
 
     def _view(self, label: str, select: str) -> None:
-        self.binding(lambda: self._database.execute(f"CREATE VIEW {name(label)} AS {select}"))
+        self.binding(lambda: self._database.sql(select))  # a CREATE that fails would end the transaction
+        self._create_view(label, select)
+
+    def _create_view(self, label: str, select: str) -> None:
+        self._database.execute(f"CREATE VIEW {name(label)} AS {select}")
