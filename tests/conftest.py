@@ -9,7 +9,10 @@ import pytest
 from reservoir_deploy.broker import Broker
 from reservoir_deploy.scaffold import init_project
 from reservoir_deploy.stack import running
+from servers import S3, Hdfs
 from support import free_port, missing, unique, wait_until
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test, nor its children, asks a cloud for credentials
 
 
 class SharedBroker:
@@ -58,6 +61,22 @@ def registry_url(broker, tmp_path_factory):
     project = write_project(tmp_path_factory.mktemp("registry"), toml)
     with running(project, only=["registry"]):
         yield project.registry_url()
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    """One name node and one data node, at `.uri`."""
+    with Hdfs(tmp_path_factory.mktemp("hdfs")) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """One S3 server. `.options` reach the bucket at `.uri`."""
+    if not S3.installed():
+        missing("SeaweedFS (`weed` on PATH)")
+    with S3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
 
 
 @pytest.fixture
