@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -36,6 +36,7 @@ class Commit:
     add: Sequence[AddAction] = ()
     remove: Sequence[str] = ()
     note: str = ""  # for the table's history
+    data_change: bool = True  # False if it only moves rows between files: readers of changes then skip it
 
 
 def objection(commit: Commit, head: Snapshot | None) -> str | None:
@@ -145,8 +146,9 @@ def _publish(handle: DeltaTable, commit: Commit) -> None:
     """Delta refuses this if a commit after the handle's version set one of our marks, or changed the schema."""
     now = int(time.time() * 1000)
     held = {key: value for key, value in commit.expect.items() if value is not None}
+    added = [replace(file, data_change=commit.data_change) for file in commit.add]
     handle.create_write_transaction(
-        [*commit.add, *(RemoveAction(path, True, now) for path in commit.remove)],
+        [*added, *(RemoveAction(path, commit.data_change, now) for path in commit.remove)],
         "append",
         handle.schema(),
         ["_period"],

@@ -1,0 +1,159 @@
+"""`table verify`: reconciles one snapshot with its files and its topic. It writes nothing to either."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from confluent_kafka import Message
+
+from reservoir.errors import ReservoirError, StackStopped, Unavailable
+from reservoir.kafka.scan import scan
+from reservoir.lake.periods import Numbers
+from reservoir.lake.snapshot import Snapshot
+from reservoir.loading import EPOCHS, REPLACED
+from reservoir.naming import REJECTS
+from reservoir.project import Project
+from reservoir.upkeep.file_checks import checked_positions
+from reservoir.upkeep.sorting import Flags, Window, windows
+from reservoir.upkeep.tables import Positions, accepted_gaps, positions
+from reservoir.upkeep.verdict import Unchecked, Verdict
+
+OnProgress = Callable[[str, int], None]  # a stage, and how many more rows or records it has done
+
+
+def verify(project: Project, name: str, on_progress: OnProgress = lambda stage, count: None) -> Verdict:
+    """With the local stack stopped, the files are checked, and every offset is reported as unchecked."""
+    if name.endswith(REJECTS):
+        raise ReservoirError(f"Rejects are verified with their table. Name {name.removesuffix(REJECTS)}.")
+    head = project.lake.existing(name)
+    # Opened second, so it has every reject from below the first snapshot's positions.
+    rejects = project.lake.table(name + REJECTS).open() if head.facts.topic else None
+    verdict = Verdict(name, head.version)
+    ordered = windows(project, *(_read(each, verdict, on_progress) for each in (head, rejects)))
+    if head.facts.topic:
+        _TopicProof(project, head, head.facts.topic, verdict, on_progress).run(_tallied(ordered, verdict))
+    else:
+        _prove_loaded(head, _tallied(ordered, verdict), verdict)
+    return verdict
+
+
+def _read(head: Snapshot | None, verdict: Verdict, on_progress: OnProgress) -> Iterator[pa.Table]:
+    if head and len(head.files):
+        verdict.files += len(head.files)
+        for rows in checked_positions(head, lambda fault: verdict.blame("file", f"{head.name}/{fault}")):
+            on_progress("Reading files", len(rows))
+            yield rows
+
+
+def _tallied(ordered: Iterable[Window], verdict: Verdict) -> Iterator[Window]:
+    """Count rows and find doubled ones. A reject may repeat, or have a row: crashes and replays leave those."""
+    for window in ordered:
+        rows = window.offsets[~window.rejected]
+        verdict.rows += len(rows)
+        verdict.blame_offsets("doubled", window.epoch, window.partition, rows[1:][rows[1:] == rows[:-1]])
+        yield window
+
+
+def _prove_loaded(head: Snapshot, ordered: Iterable[Window], verdict: Verdict) -> None:
+    """An epoch's offsets are the row numbers of one input."""
+    last: Positions = {}
+    for window in ordered:
+        place = epoch, partition = window.epoch, window.partition
+        if partition or not 0 <= epoch < (head.mark(EPOCHS) or 0) or head.mark(REPLACED.format(epoch)):
+            verdict.blame_offsets("beyond", *place, window.offsets)
+            continue
+        offsets = np.append(last.get(place, -1), window.offsets)
+        holes = np.flatnonzero(np.diff(offsets) > 1)
+        verdict.blame_ranges("missing", *place, offsets[holes] + 1, offsets[holes + 1])
+        last[place] = int(offsets[-1])
+
+
+class _TopicProof:
+    def __init__(
+        self, project: Project, head: Snapshot, topic: str, verdict: Verdict, on_progress: OnProgress
+    ) -> None:
+        self._verdict = verdict
+        self._count = partial(on_progress, "Reading Kafka")
+        self._positions = positions(head)
+        self._compared: Positions = {}  # up to where
+        self._oldest: dict[int, int] = {}
+        self._epoch: int | None = None  # the one that Kafka holds
+        self._absence = "the topic was deleted or re-created"
+        verdict.gaps = accepted_gaps(head, self._positions)
+        try:
+            self._cluster = project.cluster()
+        except StackStopped:
+            self._absence = "the project's Kafka is not running"
+            return
+        found = self._cluster.describe(topic)
+        if found and found.id in head.facts.topic_ids:
+            self._topic, self._epoch = found, head.facts.topic_ids.index(found.id)
+            self._oldest, self._ends = (self._cluster.offsets(found, end) for end in ("oldest", "stable"))
+            self._compacted = "compact" in self._cluster.topic_config(topic)["cleanup.policy"]
+
+    def run(self, ordered: Iterable[Window]) -> None:
+        for window in ordered:
+            self._judge(window)
+        nothing = np.empty(0, np.int64)
+        for (epoch, partition), position in self._positions.items():
+            if epoch == self._epoch:
+                self._compare(epoch, partition, position, nothing, nothing.astype(bool))
+                self._note_unchecked(epoch, partition, min(self._oldest[partition], position))
+            else:
+                self._note_unchecked(epoch, partition, position)
+        if self._epoch is not None and self._cluster.describe(self._topic.name) != self._topic:
+            raise Unavailable(f"Topic {self._topic.name} was deleted or changed meanwhile. Run this again.")
+
+    def _judge(self, window: Window) -> None:
+        place = window.epoch, window.partition
+        below = window.offsets < self._positions.get(place, 0)
+        self._verdict.blame_offsets("beyond", *place, window.offsets[~below & ~window.rejected])
+        if not below.any():
+            return
+        offsets, rejected = window.offsets[below], window.rejected[below]
+        first = np.append(True, offsets[1:] != offsets[:-1])  # a row sorts before a reject of its offset
+        self._verdict.rejects += int((first & rejected).sum())
+        if window.epoch == self._epoch:
+            self._compare(*place, int(offsets[-1]) + 1, offsets[first], rejected[first])
+
+    def _compare(self, epoch: int, partition: int, stop: int, held: Numbers, rejected: Flags) -> None:
+        """Read Kafka on up to `stop`. `held` is all that the table has in that stretch."""
+        start = max(self._compared.get((epoch, partition), 0), self._oldest[partition])
+        self._compared[epoch, partition] = stop
+        matched = np.zeros(len(held), bool)
+        for offsets in self._records(partition, start, min(stop, self._ends[partition])):
+            at = np.searchsorted(held, offsets)
+            found = at < len(held)
+            found[found] = held[at[found]] == offsets[found]
+            matched[at[found]] = True
+            self._verdict.blame_offsets("missing", epoch, partition, offsets[~found])
+        # Compaction takes records from anywhere in the log, but never shortens it.
+        floor = self._ends[partition] if self._compacted else self._oldest[partition]
+        self._verdict.blame_offsets("unknown", epoch, partition, held[~matched & ~rejected & (held >= floor)])
+
+    def _records(self, partition: int, start: int, stop: int) -> Iterator[Numbers]:
+        """The offsets of committed records. Those that retention deletes meanwhile become unchecked."""
+        while start < stop:
+            try:
+                for messages in scan(self._cluster, self._topic.name, {partition: range(start, stop)}):
+                    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+                    start = int(offsets[-1]) + 1
+                    self._verdict.records_compared += len(offsets)
+                    self._count(len(offsets))
+                    yield offsets
+                return
+            except Unavailable:
+                oldest = self._cluster.offsets(self._topic, "oldest", [partition])[partition]
+                if oldest <= start:
+                    raise
+                start = self._oldest[partition] = oldest
+
+    def _note_unchecked(self, epoch: int, partition: int, stop: int) -> None:
+        reason = "Kafka no longer holds them" if epoch == self._epoch else self._absence
+        gaps = [gap for gap in self._verdict.gaps if (gap.epoch, gap.partition) == (epoch, partition)]
+        start = 0
+        for until, resume in [*sorted((gap.start, gap.stop) for gap in gaps), (stop, stop)]:
+            if start < until:
+                self._verdict.unchecked.append(Unchecked(epoch, partition, start, until, reason))
+            start = max(start, resume)
