@@ -16,6 +16,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from reservoir.errors import ReservoirError, StackStopped
 from reservoir.kafka.cluster import TIMEOUT, Cluster
+from reservoir.naming import persisted_topics
 from reservoir.project import Project, open_project
 from reservoir_deploy.broker import PINS
 from reservoir_deploy.jars import missing_jars, read_pins
@@ -27,12 +28,16 @@ LEAST_FREE_SPACE = 2**30
 
 class Finding(msgspec.Struct, frozen=True):
     name: str
-    result: Literal["ok", "failed", "skipped"]
+    result: Literal["ok", "warning", "failed", "skipped"]
     detail: str
 
 
 class NotNeeded(Exception):
     """Raised by a check that does not apply to this project."""
+
+
+class Risk(Exception):
+    """Raised by a check that finds nothing broken, but something that may break."""
 
 
 def check_python(project: Project) -> str:
@@ -115,6 +120,27 @@ def check_registry(project: Project) -> str:
     return f"{address} answers (subjects: {len(project.registry.subjects())})"
 
 
+def check_retention(project: Project) -> str:
+    if not (project.settings.local_broker or project.settings.persist.topics or project.settings.tables):
+        raise NotNeeded("No topic is persisted.")
+    cluster = project.cluster()
+    try:
+        topics = persisted_topics(project.settings, cluster.topic_names())
+    except ReservoirError:
+        raise NotNeeded("Kafka does not answer.") from None
+    if not topics:
+        raise NotNeeded("No topic is persisted.")
+    from reservoir.upkeep.retention import retention_risks
+
+    try:
+        risks = [risk for topic in topics for risk in retention_risks(project, cluster, topic, time.time())]
+    except ReservoirError as error:  # a guest may lack the right to read a topic's settings
+        raise Risk(f"Could not tell. {error}") from None
+    if risks:
+        raise Risk(" ".join(risks))
+    return f"Kafka keeps records long enough for the persister (topics: {len(topics)})"
+
+
 CHECKS: list[Callable[[Project], str]] = [
     check_python,
     check_java,
@@ -124,6 +150,7 @@ CHECKS: list[Callable[[Project], str]] = [
     check_roles,
     check_broker,
     check_registry,
+    check_retention,
 ]
 
 
@@ -140,6 +167,8 @@ def _run(check: Callable[[Project], str], project: Project) -> Finding:
     name = check.__name__.removeprefix("check_")
     try:
         return Finding(name, "ok", check(project))
+    except Risk as risk:
+        return Finding(name, "warning", str(risk))
     except (NotNeeded, StackStopped) as reason:
         return Finding(name, "skipped", str(reason))
     except (ReservoirError, OSError) as error:

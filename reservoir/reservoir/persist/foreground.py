@@ -7,10 +7,12 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, MutableSequence
+from contextlib import nullcontext
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from reservoir.errors import ReservoirError, suggestion
+from reservoir.naming import table_of
 from reservoir.process import calm_collector, without_pandas
 from reservoir.project import Project, open_project
 from reservoir.roles import Duty
@@ -57,7 +59,6 @@ def _plan(project: Project, name: str, workers: int | None, bounded: bool) -> tu
         raise ReservoirError(f"Kafka at {cluster.servers} has no topic {name}.{hint}")
     if topic is None or not bounded:
         return [None] * (workers or project.settings.persist.workers), 0
-    from reservoir.naming import table_of
     from reservoir.persist.marks import stored_positions
 
     head = project.lake.table(table_of(project.settings, name)).snapshot()
@@ -88,7 +89,10 @@ def _work(
 
     calm_collector()
     if share is None:
-        persist_forever(project, duty, lambda topics: [name] if name in topics else [], count)
+        from reservoir.upkeep.chores import upkeep_beside
+
+        with nullcontext() if duty.index else upkeep_beside(project, table_of(project.settings, name)):
+            persist_forever(project, duty, lambda topics: [name] if name in topics else [], count)
     else:
         catch_up(project, duty, name, share, count)
 

@@ -17,6 +17,7 @@ from reservoir.project import Project
 from reservoir.upkeep.file_checks import checked_positions
 from reservoir.upkeep.sorting import Flags, Window, windows
 from reservoir.upkeep.tables import Positions, accepted_gaps, positions
+from reservoir.upkeep.trimming import is_compacted
 from reservoir.upkeep.verdict import Unchecked, Verdict
 
 OnProgress = Callable[[str, int], None]  # a stage, and how many more rows or records it has done
@@ -90,7 +91,7 @@ class _TopicProof:
         if found and found.id in head.facts.topic_ids:
             self._topic, self._epoch = found, head.facts.topic_ids.index(found.id)
             self._oldest, self._ends = (self._cluster.offsets(found, end) for end in ("oldest", "stable"))
-            self._compacted = "compact" in self._cluster.topic_config(topic)["cleanup.policy"]
+            self._compacted = is_compacted(self._cluster.topic_config(topic))
 
     def run(self, ordered: Iterable[Window]) -> None:
         for window in ordered:

@@ -1,0 +1,16 @@
+"""Upkeep, as `reservoir up` runs it."""
+
+from reservoir.process import without_pandas
+from reservoir.project import Project
+from reservoir.roles import Duty, Role
+
+
+def run(project: Project, duty: Duty) -> None:
+    without_pandas()
+    from reservoir.upkeep.chores import keep_up
+
+    duty.ready()
+    keep_up(project, duty)
+
+
+ROLE = Role(run, after=("kafka",))

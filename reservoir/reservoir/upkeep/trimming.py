@@ -1,0 +1,52 @@
+"""Trimming the local broker, which never expires a record by itself."""
+
+from collections.abc import Mapping
+
+from confluent_kafka import TopicPartition
+
+from reservoir.kafka.cluster import TIMEOUT, Cluster
+from reservoir.lake.table import Table
+from reservoir.naming import persisted_topics, table_of
+from reservoir.persist.marks import stored_positions
+from reservoir.project import Project
+from reservoir.upkeep.delta_log import DeltaLog
+
+KEPT_IN_KAFKA = 7 * 86400
+
+
+def trim(project: Project, table: Table, now: float) -> int:
+    """Delete from a table's topic what the table had stored a week ago. Returns the number of offsets."""
+    head = table.open() if project.settings.local_broker and project.state.address("kafka") else None
+    if head is None or (name := head.facts.topic) is None or not _is_ours(project, name, table.name):
+        return 0
+    version = DeltaLog(table.folder).version_at(now - KEPT_IN_KAFKA)
+    if version is None or (past := table.open(version)) is None:
+        return 0
+    cluster = project.cluster()
+    if (topic := cluster.describe(name)) is None or is_compacted(cluster.topic_config(name)):
+        return 0
+    oldest = cluster.offsets(topic, "oldest")
+    then, present = (stored_positions(each, topic.id, oldest) for each in (past, head))
+    stored = {number: min(then[number] or 0, present[number] or 0) for number in oldest}
+    cuts = {number: offset for number, offset in stored.items() if offset > oldest[number]}
+    # Kafka deletes by name, so look again that the name still means this topic.
+    if not cuts or cluster.describe(name) != topic:
+        return 0
+    _delete_before(cluster, name, cuts)
+    return sum(offset - oldest[number] for number, offset in cuts.items())
+
+
+def is_compacted(config: Mapping[str, str]) -> bool:
+    return "compact" in config["cleanup.policy"]
+
+
+def _is_ours(project: Project, topic: str, table: str) -> bool:
+    persisted = bool(persisted_topics(project.settings, [topic])) and not topic.startswith("_")
+    return persisted and table_of(project.settings, topic) == table
+
+
+def _delete_before(cluster: Cluster, topic: str, cuts: dict[int, int]) -> None:
+    places = [TopicPartition(topic, *cut) for cut in cuts.items()]
+    with cluster.errors(f"trim topic {topic}"):
+        for answer in cluster.admin.delete_records(places, request_timeout=4 * TIMEOUT).values():
+            answer.result()
