@@ -37,6 +37,8 @@ class LocalState:
 
     def secrets(self) -> Secrets:
         """Generated on first use, and the same from then on."""
+        if found := self.saved_secrets():
+            return found  # without the lock, which a suspended process might hold
         with (self.folder() / "secrets.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (found := self.saved_secrets()):

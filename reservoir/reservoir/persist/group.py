@@ -1,5 +1,7 @@
 """Persisting without end: workers share topics through a consumer group."""
 
+import logging
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +15,7 @@ from reservoir.project import Project
 from reservoir.roles import Duty
 
 DISCOVERY_INTERVAL = 1.0
+log = logging.getLogger(__name__)
 
 
 class Membership:
@@ -72,6 +75,14 @@ class Membership:
         consumer.incremental_unassign([])
 
 
+def _trace(project: Project, topic: str, table: str) -> None:
+    """Note lineage. The store may be locked by a suspended worker, or full: records never wait for it."""
+    try:
+        record(project, Node("topic", topic), Node("table", table))
+    except ReservoirError as error:
+        log.warning("The lineage of table %s is not noted until the next start. %s", table, error)
+
+
 def persist_forever(
     project: Project,
     duty: Duty,
@@ -98,7 +109,8 @@ def persist_forever(
             worker.step()
             on_records(worker.records)
             for topic in worker.writers.keys() - traced:
-                record(project, Node("topic", topic), Node("table", worker.writers[topic].target.name))
+                edge = (project, topic, worker.writers[topic].target.name)
+                threading.Thread(target=_trace, args=edge, daemon=True).start()
                 traced.add(topic)
     finally:
         worker.assign({})
