@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test check bench
+.PHONY: install demo test check bench chaos
 
 install: .venv/installed
 
@@ -24,3 +24,6 @@ check: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)

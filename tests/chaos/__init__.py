@@ -1,0 +1,1 @@
+"""A seeded fault harness for the persister, on a real broker. `make chaos` runs it."""
