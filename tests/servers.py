@@ -133,6 +133,7 @@ class Hdfs(_Servers):
             ElementTree.SubElement(entry, "value").text = value
         for file in ("core-site.xml", "hdfs-site.xml"):
             ElementTree.ElementTree(site).write(config / file)
+        (config / "hadoop-metrics2.properties").write_text("*.periodMillis=100\n")  # or they are 10 s old
         self._environment = {"CLASSPATH": os.pathsep.join(map(str, [config, *class_path(HADOOP_PINS)]))}
         self._command = [find_java().path, *_JVM_FLAGS, f"-Djava.io.tmpdir={self.folder}"]
         if not (self.folder / "state").exists():

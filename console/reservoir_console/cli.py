@@ -1,5 +1,6 @@
 """The `reservoir` command."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -27,6 +28,7 @@ for family in (stack, data, table, connect):
 
 def main() -> None:
     without_pandas()
+    os.environ.setdefault("RUST_LOG", "warn,hdfs_native=off")  # it prints each retry of what we report once
     try:
         cli(prog_name="reservoir")
     except (ReservoirError, OSError) as error:

@@ -141,12 +141,19 @@ def check_retention(project: Project) -> str:
     return f"Kafka keeps records long enough for the persister (topics: {len(topics)})"
 
 
+def check_lake(project: Project) -> str:
+    from reservoir.lake import storage
+
+    return storage.check_lake(project.lake.folder)
+
+
 CHECKS: list[Callable[[Project], str]] = [
     check_python,
     check_java,
     check_jars,
     check_permissions,
     check_disk,
+    check_lake,
     check_roles,
     check_broker,
     check_registry,

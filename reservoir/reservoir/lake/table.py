@@ -85,6 +85,7 @@ class Table:
 
         `change` may be called again if another writer gets in first.
         """
+        self.folder.require_atomic()
         for attempt in range(_RACES):
             head = self.open()
             if head:
@@ -111,6 +112,7 @@ class Table:
 
         After an error the commit may have landed all the same, so its files are never deleted here.
         """
+        self.folder.require_atomic()
         for attempt in range(_RACES):
             head = self.open()
             if reason := objection(commit, head):

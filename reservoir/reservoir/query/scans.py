@@ -2,7 +2,9 @@
 
 import glob
 import os
+import re
 import time
+import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,15 +12,17 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from reservoir.durable import replace_file
+from reservoir.errors import ReservoirError
 from reservoir.lake.columns import Columns
 from reservoir.lake.snapshot import Snapshot
+from reservoir.lake.storage import Folder
 from reservoir.project import Project
 from reservoir.query.showing import SYSTEM_TYPES, stored_sql_type
 from reservoir.query.sql import listed, name, text
 
 _IN_USE = 3600  # a cached file that a query took this lately is not evicted
-_LARGEST_CACHED = 512 * 2**20
+_CHUNK = 8 * 2**20
+_OUR_PATH = re.compile(r"_period=[\w-]+/\w[\w.-]*")  # another writer's path might lead out of the cache
 
 
 def _types(columns: Columns) -> dict[str, str]:
@@ -39,7 +43,8 @@ def file_rows(project: Project, database: duckdb.DuckDBPyConnection, head: Snaps
     paths = files["path"].to_pylist()
     folder = Path(head.folder.uri) if head.folder.local else _cached(project, head, files)
     if folder is None:
-        return _registered(database, head.dataset(paths))
+        with head.folder.errors("read a file"):
+            return _registered(database, head.dataset(paths))
     root = glob.escape(str(folder))
     schema = listed(
         f"{text(column)}: {{name: {text(column)}, type: {text(kind)}, default_value: NULL}}"
@@ -74,18 +79,31 @@ def _cached(project: Project, head: Snapshot, files: pa.Table) -> Path | None:
             missing[path] = size
     if not missing:
         return folder
-    if max(missing.values()) > _LARGEST_CACHED or not _make_room(project, sum(missing.values())):
+    if not all(map(_OUR_PATH.fullmatch, missing)) or not _make_room(project, sum(missing.values())):
         return None
-
-    def fetch(path: str) -> None:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        with head.folder.filesystem.open_input_file(path) as remote:
-            replace_file(folder / path, remote.read())
-
-    threads = max(1, min(16, _LARGEST_CACHED // max(missing.values())))
-    with head.folder.errors("read a file"), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fetch, missing))
+    with head.folder.errors("copy a file to the cache"), ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda path: _fetch(head.folder, path, missing[path], folder / path), missing))
     return folder
+
+
+def _fetch(source: Folder, path: str, size: int, copy: Path) -> None:
+    """The copy appears whole or not at all."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    draft = copy.with_name(f".{uuid.uuid4().hex}")
+    try:
+        with source.filesystem.open_input_file(path) as remote, draft.open("wb") as sink:
+            if remote.size() != size:
+                raise ReservoirError(
+                    f"{source.uri}/{path} has {remote.size():,} bytes, but {size:,} were committed. "
+                    "Restore it from a backup."
+                )
+            while sink.tell() < size:
+                sink.write(remote.read(_CHUNK))
+            sink.flush()
+            os.fsync(sink.fileno())
+        draft.replace(copy)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _make_room(project: Project, needed: int) -> bool:
