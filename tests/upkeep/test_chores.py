@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import time
@@ -8,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from remote_lakes import RemoteLake
 from reservoir.lake.table import Table
 from reservoir.roles import Duty
 from reservoir.upkeep.chores import Chores
@@ -15,7 +15,7 @@ from reservoir.upkeep.compaction import compact
 from reservoir.upkeep.history import table_history
 from reservoir.upkeep.sweeping import sweep
 from reservoir.upkeep.verify import verify
-from support import cli_command, unique, wait_until
+from support import cli_command, wait_until
 from topics import make_feed
 from upkeep_support import DAY, HOUR, data_files, ids, small_files
 
@@ -142,12 +142,8 @@ def test_a_foreground_persister_compacts_its_table(make_project):
 
 
 @pytest.mark.parametrize("store", ["hdfs", "s3"])
-def test_upkeep_works_on_a_remote_lake(request, make_project, store):
-    server = request.getfixturevalue(store)
-    options = "".join(
-        f'"{key}" = {json.dumps(value)}\n' for key, value in getattr(server, "options", {}).items()
-    )
-    project = make_project(f'[lake]\nuri = "{server.uri}/{unique("lake")}"\n[lake.options]\n{options}')
+def test_upkeep_works_on_a_remote_lake(request, tmp_path, store):
+    project = RemoteLake.on(request.getfixturevalue(store)).project(tmp_path)
     table, problems = small_files(project, 3), {}
     for leftover in ("_period=1970-01/orphan.parquet", f"_delta_log/.{9:020}.json.tmp.1"):
         with table.folder.create(leftover) as sink:

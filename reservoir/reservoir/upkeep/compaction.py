@@ -17,7 +17,7 @@ from reservoir.project import Project
 from reservoir.upkeep.tables import with_rejects
 
 FILE_SIZE = 128 * 2**20  # a file of half this size is never rewritten
-BUFFER = 64 * 2**20
+BUFFER = 32 * 2**20
 QUIET_AFTER = 3600
 _MERGES_PER_COMMIT = 200
 _ATTEMPTS = 10

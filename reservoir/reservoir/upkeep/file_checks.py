@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from reservoir.errors import ReservoirError
 from reservoir.lake.rows import POSITION
 from reservoir.lake.snapshot import Snapshot
 
@@ -24,11 +25,13 @@ def checked_positions(head: Snapshot, complain: Complain) -> Iterator[pa.Table]:
     for batch in logged.to_batches(1000):
         for file in batch.to_pylist():
             try:
-                yield from _read(head, file, complain)
-            except FileNotFoundError:
-                complain(f"{file['path']} is missing")
-            except Exception as error:  # deltalake raises plain Exception for some failures of the store
-                complain(f"{file['path']} cannot be read: {' '.join(str(error).split())}")
+                with head.folder.errors("read it"):
+                    yield from _read(head, file, complain)
+            except ReservoirError as error:
+                missing = isinstance(error.__cause__, FileNotFoundError)
+                complain(
+                    f"{file['path']} is missing" if missing else f"{file['path']} cannot be read. {error}"
+                )
 
 
 def _read(head: Snapshot, file: Mapping[str, Any], complain: Complain) -> Iterator[pa.Table]:

@@ -56,6 +56,7 @@ def _with_retention(table: Table, history: float, now: float) -> Snapshot | None
     days = math.ceil(history / DAY)
     if not (raised := {key: f"interval {days} days" for key in kept if kept[key] < days}):
         return head
+    table.folder.require_atomic()
     if _TOMBSTONES in raised:
         since = max(now - kept[_TOMBSTONES] * DAY, float(properties.get(_TOMBSTONES_SINCE, 0)))
         raised[_TOMBSTONES_SINCE] = str(int(since))
