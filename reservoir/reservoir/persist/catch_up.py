@@ -34,6 +34,9 @@ def catch_up(
                     worker.finish(topic, always=True)
                     if topic not in worker.setbacks:
                         return
+                    stored = all((writer.committed[number] or 0) >= end for number, end in ends.items())
+                    if stored and isinstance(worker.setbacks[topic].error, Superseded):
+                        return  # a rival has done our work, and might win every further race too
             if topic not in worker.writers and (setback := worker.setbacks.get(topic)):
                 passing = isinstance(setback.error, Unavailable | Superseded)
                 if not passing or time.monotonic() - setback.since > PATIENCE:

@@ -1,4 +1,4 @@
-"""A suspended process keeps its locks. No worker may wait for one."""
+"""No worker waits for a neighbour, whether that is suspended with its locks or wins every race."""
 
 import fcntl
 import sqlite3
@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from reservoir.lake.table import Table
 from reservoir.persist.group import persist_forever
 from reservoir.roles import Duty
 from support import wait_until
@@ -37,3 +38,23 @@ def test_secrets_are_read_while_another_process_holds_their_lock(offline_project
     with ThreadPoolExecutor(1) as thread, (state.folder() / "secrets.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert thread.submit(state.secrets).result(timeout=20) == secrets
+
+
+def test_catching_up_ends_once_a_faster_rival_has_stored_everything(make_project, monkeypatch):
+    feed = make_feed(make_project)
+    feed.send_ids([0])
+    commit, rival_at_work, wins = Table.commit, threading.Lock(), []
+
+    def lose_the_race(table, change):
+        if len(wins) < 10 and rival_at_work.acquire(blocking=False):
+            wins.append(len(wins) + 1)
+            feed.send_ids(wins[-1:])
+            feed.persist()
+            rival_at_work.release()
+        commit(table, change)
+
+    monkeypatch.setattr(Table, "commit", lose_the_race)
+    feed.persist()
+
+    assert len(wins) < 10
+    assert feed.stored_ids() == [0, *wins]
