@@ -81,12 +81,13 @@ def check_contents(project, workload):
         ("rows", _ROWS, workload.expected_rows()),
         ("rejects", _REJECTS, workload.expected_rejects()),
     ]:
-        [found] = project.sql(_differences(stored, expected), committed=True).to_pylist()
+        [found] = project.sql(differences(stored, expected), committed=True).to_pylist()
         if problems := [f"{count:,} {problem} {kind}" for problem, count in found.items() if count]:
             raise Violation(f"the table has {', '.join(problems)}")
 
 
-def _differences(stored, expected):
+def differences(stored, expected):
+    """SQL that counts how two queries differ, each of which numbers its records in `n`."""
     return f"""
         SELECT
             count(stored.n) - count(DISTINCT stored.n) AS repeated,

@@ -4,7 +4,8 @@ import time
 
 from chaos.checkers import Violation
 from chaos.workload import TABLE
-from support import run_cli
+from reservoir_deploy.child import Child
+from support import cli_command
 
 PAUSE = 8
 
@@ -15,10 +16,13 @@ class Compaction:
         self.finished = self.failed = 0
 
     def run(self, stop):
+        log = self._root / "compaction.log"
         while not stop.wait(PAUSE):
             began = time.monotonic()
-            done = run_cli(self._root, "table", "compact", TABLE, check=False)
-            if done.returncode and not self._outages.since(began):
-                raise Violation(f"compaction failed though every server was up: {done.stderr}")
-            self.finished += not done.returncode
-            self.failed += bool(done.returncode)
+            process = Child(cli_command(self._root, "table", "compact", TABLE), log)
+            status = process.wait()
+            process.kill()
+            if status and not self._outages.since(began):
+                raise Violation(f"compaction failed though every server was up; see {log}")
+            self.finished += not status
+            self.failed += bool(status)

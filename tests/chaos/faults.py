@@ -1,4 +1,4 @@
-"""The faults. Each makes sure that it has struck, and puts right what it broke before it returns."""
+"""The faults. Each makes sure that it has struck, mends what it broke, and sees every partition move on."""
 
 import time
 from collections.abc import Callable
@@ -23,6 +23,7 @@ def kill(scene, moment=None, within=0.0):
         scene.pause(0.5)
     worker.kill()
     scene.workers.join()
+    scene.recovery()
 
 
 def freeze(scene, moment=None, within=0.0):
@@ -41,6 +42,7 @@ def freeze(scene, moment=None, within=0.0):
 
 def fail(scene, moment):
     _spring(scene, scene.victim(), moment, "fail", 0.0)
+    scene.recovery()
 
 
 def _spring(scene, worker, moment, action, within):
@@ -55,10 +57,12 @@ def leave_and_join(scene):
     worker.terminate()
     _succeeds(scene, worker)
     scene.workers.join()
+    scene.recovery()
 
 
 def rival(scene):
     _succeeds(scene, scene.workers.start("--until-caught-up", "--workers", "1"))
+    scene.recovery()
 
 
 def _succeeds(scene, worker):
@@ -81,6 +85,7 @@ def kill_registry(scene):
         scene.registry.kill()
         time.sleep(1)  # records with an unknown schema id keep coming, so workers ask it meanwhile
         scene.registry.restart()
+        scene.recovery()
 
 
 def kill_name_node(scene):
@@ -94,6 +99,7 @@ def fill_disk(scene):
     with scene.outages.one(), scene.storage.full(scene.workers.members):
         scene.more("a write fails", partial(scene.workers.count, "failed"))
         scene.pause(1)
+    scene.recovery()
 
 
 @dataclass(frozen=True)

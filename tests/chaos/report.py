@@ -18,6 +18,7 @@ class Round:
 @dataclass
 class Report:
     rounds: list[Round] = field(default_factory=list)
+    merges: int = 0  # commits by compaction
     facts: list[str] = field(default_factory=list)
     violations: list[str] = field(default_factory=list)
 

@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ from chaos.compaction import Compaction
 from chaos.disk import local_disk
 from chaos.faults import FAULTS, schedule
 from chaos.report import Report, Round
-from chaos.scene import SESSION, Scene
+from chaos.scene import SESSION, STALL, Scene
 from chaos.workers import Workers
 from chaos.workload import TABLE, Workload
 from conftest import kafka_section, write_project
 from servers import Hdfs
-from support import unique
+from support import run_cli, unique
 
 _SETTINGS = """
 [registry]
@@ -111,7 +111,6 @@ class _Run:
             began, commits, records = time.monotonic(), scene.workers.count("committed"), workload.committed
             try:
                 fault.strike(scene)
-                scene.recovery()
             except Violation as violation:
                 raise Violation(f"{violation} (at fault {len(rounds) + 1}, {fault.name})") from violation
             seconds, commits = time.monotonic() - began, scene.workers.count("committed") - commits
@@ -137,9 +136,14 @@ class _Run:
             "every partition's last record is stored",
             lambda: stored_from(self._project, last) >= self._scene.partitions,
         )
-        self._scene.more("one more query is answered", lambda: self._queries.answered)
+        for _ in range(2):  # the first may have begun earlier
+            self._scene.more("one more query is answered", lambda: self._queries.answered)
 
     def _check(self):
+        if self._report.violations:  # the run was cut short, and what is merely unread is not lost
+            run_cli(
+                self._project.root, "persist", self._workload.topic.name, "--until-caught-up", check=False
+            )
         with self._noting():
             check_contents(self._project, self._workload)
             self._report.facts.append(
@@ -150,23 +154,38 @@ class _Run:
 
     def _describe(self):
         workload, count = self._workload, self._scene.workers.count
+        head = self._project.lake.table(TABLE).snapshot()
+        notes = [commit.get("userMetadata", "") for commit in head.handle.history()] if head else []
+        self._report.merges = sum(note.startswith("compacted") for note in notes)
         self._report.facts += [
             f"Records: {workload.committed:,} committed, {workload.aborted:,} aborted",
             f"Commits: {count('committed'):,} landed, {count('refused'):,} refused, {count('failed'):,} failed",
             f"Queries: {self._queries.answered:,} checked, {self._queries.failed:,} failed during outages",
             f"Compactions: {self._compaction.finished:,} ran, {self._compaction.failed:,} failed during outages",
+            f"Commits that merged files: {self._report.merges:,}",
         ]
 
     @contextmanager
     def _beside(self, loop):
-        stop = threading.Event()
-        with ThreadPoolExecutor(1) as thread:
-            self._scene.watched.append(future := thread.submit(loop.run, stop))
+        """Run a loop during the block, in a thread that cannot hold up the report if it hangs."""
+        stop, ended = threading.Event(), Future()
+
+        def work():
             try:
-                yield
-            finally:
-                stop.set()
-        future.result()
+                ended.set_result(loop.run(stop))
+            except Exception as error:
+                ended.set_exception(error)
+
+        self._scene.watched.append(ended)
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            wait([ended], STALL)
+        if not ended.done():
+            raise Violation(f"stalled: waited {STALL} s for the {type(loop).__name__.lower()} to end")
+        ended.result()
 
     @contextmanager
     def _noting(self):

@@ -3,9 +3,10 @@
 import secrets
 from collections import Counter
 
+import duckdb
 import pytest
 
-from chaos.checkers import Violation, judge_tally
+from chaos.checkers import Violation, differences, judge_tally
 from chaos.runner import Plan, run
 from chaos.services import own_services
 
@@ -29,7 +30,8 @@ def test_no_kind_of_fault_loses_or_repeats_a_record(services, seed, tmp_path):
 
     assert not report.violations, str(report)
     assert {each.fault for each in report.rounds} == {kind.name for kind in kinds}
-    assert all(each.commits and each.records for each in report.rounds)
+    assert all(each.commits for each in report.rounds)
+    assert report.merges
 
 
 def test_without_the_fencing_check_a_zombie_repeats_rows_and_is_caught(services, seed, tmp_path):
@@ -56,3 +58,12 @@ def test_each_way_for_a_query_to_be_wrong_is_a_violation(seen, different, lowest
 
     with pytest.raises(Violation, match=complaint):
         judge_tally([row], Counter({0: 4}), partitions=2)
+
+
+def test_the_last_check_counts_repeated_lost_unexpected_and_wrong_rows():
+    stored = "FROM (VALUES (0, 'a'), (0, 'a'), (2, NULL), (3, 'x'), (9, 'z')) rows(n, value)"
+    expected = "FROM (VALUES (0, 'a'), (1, 'b'), (2, 'c'), (3, 'd')) rows(n, value)"
+
+    [found] = duckdb.sql(differences(stored, expected)).to_arrow_table().to_pylist()
+
+    assert found == {"repeated": 1, "lost": 1, "unexpected": 1, "wrong": 2}
