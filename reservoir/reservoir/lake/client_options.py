@@ -6,7 +6,10 @@ from collections.abc import Mapping
 
 from reservoir.errors import ReservoirError
 
-_ADDRESS = re.compile(r"hdfs://(?P<host>[\w.-]*|\[[\da-f:]+\])(:(?P<port>\d+))?(/.*)?|s3://[\w.-]+(/.*)?")
+# On HDFS, deltalake writes a name that a URL escapes to one place, and looks for it in another.
+_ADDRESS = re.compile(
+    r"(hdfs://([\w.-]*|\[[\da-f:]+\])(:(?P<port>\d+))?|s3://[\w.-]+)(/[\w.=+,~-]+)*", re.ASCII
+)
 _SAME_AS = {"endpoint_url": "endpoint", "endpoint_url_s3": "endpoint", "token": "session_token"}
 _OFF = ("", "false", "0", "no", "n", "off")
 _SAFE_VALUES = {
@@ -35,10 +38,11 @@ def scheme_of(uri: str) -> str:
             f"{scheme}:// cannot be a lake, since we cannot commit to it atomically. Set `lake.uri` to {remedy}."
         )
     address = _ADDRESS.fullmatch(uri)
-    if not address or re.search(r"[@?#%]", uri) or int(address["port"] or 0) > 65535:
+    if not address or int(address["port"] or 0) > 65535:
         form = "hdfs://HOST:PORT/FOLDER" if scheme == "hdfs" else "s3://BUCKET/FOLDER"
         raise ReservoirError(
-            f"`lake.uri` must have the form {form}, with no @, ?, # or %. Credentials go in [lake.options]."
+            f"`lake.uri` must have the form {form}, with folder names of ASCII letters, digits and `_.=+,~-`. "
+            "Credentials go in [lake.options]."
         )
     return scheme
 

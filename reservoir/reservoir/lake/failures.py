@@ -8,7 +8,7 @@ from reservoir.errors import ReservoirError, Unavailable
 _NOISE = re.compile(
     r"\s+at (org|java)\.[\w.$/]+\(.*"  # the name node's stack trace
     r"|\x1b\[\d+m|Kernel error( ->|:)|Generic \w+ error:?"
-    r"|The operation lacked the necessary privileges to complete for path \S*|Server returned non-2xx status code"
+    r"|The operation lacked the necessary privileges to complete for path \S*|- Server returned non-2xx status code"
     r"|(?<=://)[^/\s]*@",
     re.DOTALL,
 )

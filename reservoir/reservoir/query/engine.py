@@ -4,7 +4,7 @@ import json
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,13 +16,14 @@ from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.pruning import nodes
 from reservoir.query.relations import Relations
-from reservoir.query.scans import cache_folder
+from reservoir.query.scans import REMOTE_FILES, cache_folder, own_failure
 from reservoir.query.sql import listed, text
 from reservoir.query.time_travel import without_at
 
 _LISTS_TABLES = re.compile(
     r"\bshow\s+(all\s+)?tables\b|\binformation_schema\b|\bduckdb_(tables|views|columns)\b", re.I
 )
+_PURE_TABLES = ("generate_series", "json_each", "json_tree", "range", "unnest")
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,14 @@ def run_query(
                 _require_reading(database, sql)
             relations = Relations(project, database, committed, prune=select)
             for label in relations.names() if _LISTS_TABLES.search(sql) else []:
-                relations.define(label)
+                with suppress(ReservoirError):  # a broken view hides only itself
+                    relations.define(label)
             yield Result(
                 _select(database, relations, sql) if select else _run(database, relations, statements),
                 relations.notes,
             )
     except duckdb.Error as error:
-        raise ReservoirError(str(error).strip()) from None
+        raise own_failure(error) or ReservoirError(str(error).strip()) from None
 
 
 def _select(database: duckdb.DuckDBPyConnection, relations: Relations, sql: str) -> duckdb.DuckDBPyRelation:
@@ -88,7 +90,7 @@ def _connect(project: Project, principal: Principal) -> duckdb.DuckDBPyConnectio
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     if not principal.local:
         lake = project.lake.folder
-        readable = [str(cache_folder(project)), *[lake.uri] * lake.local]
+        readable = [str(cache_folder(project)), lake.uri if lake.local else REMOTE_FILES]
         database.execute(f"SET allowed_directories = [{listed(map(text, readable))}]")
         database.execute("SET enable_external_access = false")
     return database
@@ -102,3 +104,9 @@ def _require_reading(database: duckdb.DuckDBPyConnection, sql: str) -> None:
     reading = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
     if len(tree.get("statements", [])) != 1 or not kinds <= reading:
         raise ReservoirError("Over HTTP, send one SELECT statement. Run others with `reservoir query`.")
+    for node in nodes(tree):
+        if node.get("type") == "TABLE_FUNCTION" and node["function"].get("function_name") not in _PURE_TABLES:
+            raise ReservoirError(
+                f"Over HTTP, the only table functions are {', '.join(_PURE_TABLES)}. "
+                "Use others with `reservoir query`, or in a view."
+            )

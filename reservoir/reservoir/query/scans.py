@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from reservoir.errors import ReservoirError
+from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lake.columns import Columns
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.storage import Folder
@@ -20,6 +20,7 @@ from reservoir.project import Project
 from reservoir.query.showing import SYSTEM_TYPES, stored_sql_type
 from reservoir.query.sql import listed, name, text
 
+REMOTE_FILES = "lake://"
 _IN_USE = 3600  # a cached file that a query took this lately is not evicted
 _CHUNK = 8 * 2**20
 _OUR_PATH = re.compile(r"_period=[\w-]+/\w[\w.-]*")  # another writer's path might lead out of the cache
@@ -35,17 +36,17 @@ def no_rows(columns: Columns) -> str:
 
 
 def batch_rows(database: duckdb.DuckDBPyConnection, batches: Sequence[pa.RecordBatch]) -> str:
-    return _registered(database, pa.Table.from_batches(batches))
+    rows = pa.Table.from_batches(batches)
+    label = f"arrow {id(rows)}"
+    database.register(label, rows)
+    return f"SELECT * FROM {name(label)}"
 
 
 def file_rows(project: Project, database: duckdb.DuckDBPyConnection, head: Snapshot, files: pa.Table) -> str:
     """Only the files that the log names: a crash leaves others lying beside them."""
     paths = files["path"].to_pylist()
     folder = Path(head.folder.uri) if head.folder.local else _cached(project, head, files)
-    if folder is None:
-        with head.folder.errors("read a file"):
-            return _registered(database, head.dataset(paths))
-    root = glob.escape(str(folder))
+    root = glob.escape(str(folder)) if folder else _in_place(project, database, head)
     schema = listed(
         f"{text(column)}: {{name: {text(column)}, type: {text(kind)}, default_value: NULL}}"
         for column, kind in _types(head.facts.columns).items()
@@ -58,10 +59,19 @@ def file_rows(project: Project, database: duckdb.DuckDBPyConnection, head: Snaps
     )
 
 
-def _registered(database: duckdb.DuckDBPyConnection, rows: object) -> str:
-    label = f"arrow {id(rows)}"
-    database.register(label, rows)
-    return f"SELECT * FROM {name(label)}"
+def _in_place(project: Project, database: duckdb.DuckDBPyConnection, head: Snapshot) -> str:
+    from reservoir.query.remote_files import LakeFiles
+
+    if not database.filesystem_is_registered(LakeFiles.protocol):
+        database.register_filesystem(LakeFiles(project.lake))
+    return f"{REMOTE_FILES}{head.name}"
+
+
+def own_failure(error: duckdb.Error) -> ReservoirError | None:
+    """What we raised while DuckDB read a remote file. It hands that back as the text of a traceback."""
+    if found := re.search(r"^(ReservoirError|Unavailable): (Could not read .*)", str(error), re.MULTILINE):
+        return (Unavailable if found[1] == "Unavailable" else ReservoirError)(found[2])
+    return None
 
 
 def cache_folder(project: Project) -> Path:
