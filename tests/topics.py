@@ -30,7 +30,7 @@ def field(kind, **more):
     return {"field": {"type": kind, **more}}
 
 
-def nested(name, **fields):
+def nested(name, /, **fields):
     return {**record_schema(**fields), "name": name}
 
 

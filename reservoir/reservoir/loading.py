@@ -1,8 +1,10 @@
 """`load`: inputs go straight into a lake table, by the same commit protocol as topics."""
 
+import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -13,9 +15,9 @@ from msgspec.structs import replace
 
 from reservoir.catalog import name_clash
 from reservoir.errors import ReservoirError
+from reservoir.lake.event_time import check_event_time
 from reservoir.lake.facts import Facts
-from reservoir.lake.files import stage
-from reservoir.lake.periods import check_event_time
+from reservoir.lake.files import stage, stage_parts
 from reservoir.lake.rows import Rows, arrange, merge_all
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.table import Commit, Superseded
@@ -29,11 +31,12 @@ from reservoir.sources import Input
 
 OnChange = Literal["refuse", "append", "replace"]
 BUFFER = 128 * 2**20
-# The marks of a loaded table. Each input gets the next epoch; those from one path form a chain.
-EPOCHS = "reservoir/load/epochs"
-CONTENT, PATH, EARLIER, REPLACED = (
-    f"reservoir/load/{kind}/{{}}" for kind in ("content", "path", "earlier", "replaced")
-)
+# The marks of a loaded table.
+EPOCHS = "reservoir/load/epochs"  # how many inputs it has had: each gets the next epoch
+CONTENT = "reservoir/load/content/{}"  # the epoch of a digest
+VERSIONS = "reservoir/load/versions/{}"  # how many inputs came from a path
+VERSION = "reservoir/load/version/{}"  # the epoch of each of those
+REPLACED = "reservoir/load/replaced/{}"  # 1 once an epoch's rows are gone
 
 
 @dataclass
@@ -109,27 +112,37 @@ class _Loading:
         return self.marks.get(key, self.before.mark(key) if self.before and key not in self.marks else None)
 
     def plan(self, source: Input, digest: str, on_change: OnChange) -> None:
-        known, earlier = self.mark(CONTENT.format(digest)), self.mark(PATH.format(source.name))
-        if known is not None and not self.mark(REPLACED.format(known)):
+        epoch = self.mark(CONTENT.format(digest))
+        earlier = self._versions(source.name)
+        if epoch is None or self.mark(REPLACED.format(epoch)):
+            epoch = self.mark(EPOCHS) or 0
+            self.marks |= {EPOCHS: epoch + 1, CONTENT.format(digest): epoch}
+            self.pending.append((epoch, source, digest))
+        else:
             self.result.already_loaded += 1
-            return
-        if earlier is not None and on_change == "refuse":
+        if earlier and epoch not in earlier and on_change == "refuse":
             raise ReservoirError(
                 f"{source.name} has changed since it was loaded into {self.name}. Add --replace to swap its "
                 "earlier rows for these, or --append to keep both. Nothing was written."
             )
-        epoch = self.mark(EPOCHS) or 0
-        self.marks |= {EPOCHS: epoch + 1, CONTENT.format(digest): epoch, PATH.format(source.name): epoch}
-        if earlier is not None and on_change == "append":
-            self.marks[EARLIER.format(epoch)] = earlier
-        while earlier is not None and on_change == "replace":
-            self.marks[REPLACED.format(earlier)] = 1
-            self.replaced.append(earlier)
-            earlier = self.mark(EARLIER.format(earlier))
-        self.pending.append((epoch, source, digest))
+        if on_change == "replace":
+            self.replaced += (gone := [other for other in earlier if other != epoch])
+            self.marks |= {REPLACED.format(other): 1 for other in gone}
+        if epoch not in earlier and self.pending and self.pending[-1][1] is source:
+            count = self.mark(VERSIONS.format(source.name)) or 0
+            self.marks |= {
+                VERSIONS.format(source.name): count + 1,
+                VERSION.format(f"{count}/{source.name}"): epoch,
+            }
+
+    def _versions(self, path: str) -> list[int]:
+        """The epochs that were loaded from a path, and not replaced since."""
+        numbers = range(self.mark(VERSIONS.format(path)) or 0)
+        epochs = (self.mark(VERSION.format(f"{number}/{path}")) for number in numbers)
+        return [epoch for epoch in epochs if epoch is not None and not self.mark(REPLACED.format(epoch))]
 
     def run(self, on_rows: Callable[[int], None]) -> Loaded:
-        if not self.pending:
+        if not self.marks:
             return self.result
         buffer: list[Rows] = []
         size = 0
@@ -174,8 +187,9 @@ class _Loading:
                     raise ReservoirError(
                         f"{source.name} has a value that no table can hold: {error}."
                     ) from None
-                columns = columns if offset else merge_all(columns, [rows])
-                check_event_time(columns, self.wanted.event_time, self.name)
+                if not offset:
+                    columns = merge_all(columns, [rows])
+                    check_event_time(columns, self.wanted.event_time, self.name, [rows])
                 offset += count
                 yield rows
             if source.digest() != digest:
@@ -195,15 +209,16 @@ class _Loading:
     def _without_replaced(self, head: Snapshot) -> list[str]:
         """Stage the other rows of each file that holds replaced ones, and return those files."""
         removed = []
-        for file in (
-            head.files.select(["path", "min._epoch", "max._epoch"]).to_pylist() if self.replaced else []
-        ):
+        for file in head.files.to_pylist() if self.replaced else []:
             low, high = file["min._epoch"], file["max._epoch"]
             if low is not None and not any(low <= epoch <= high for epoch in self.replaced):
                 continue
-            rows = head.read(file["path"])
-            kept = rows.filter(pc.invert(pc.is_in(rows["_epoch"], pa.array(self.replaced))))
-            self.files += stage(head.folder, head.facts, kept.to_batches())
-            self.result.rows_replaced += len(rows) - len(kept)
             removed.append(file["path"])
+            self.result.rows_replaced += file["num_records"]
+            groups = head.row_groups(file["path"], file["num_records"])
+            kept = filter(len, (rows.filter(~pc.field("_epoch").isin(self.replaced)) for rows in groups))
+            if first := next(kept, None):
+                rest = stage_parts(head.folder, head.facts, file["partition._period"], chain([first], kept))
+                self.files.append(rest)
+                self.result.rows_replaced -= json.loads(rest.stats)["numRecords"]
         return removed

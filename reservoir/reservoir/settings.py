@@ -119,7 +119,12 @@ def _quantity(kind: type[Quantity], written: object) -> Quantity:
 
 
 def _check_keys(written: object, kind: Any, prefix: str) -> None:
-    """Refuse unknown keys. Values are left to msgspec."""
+    """Refuse unknown keys and choices. Other values are left to msgspec."""
+    choices = [
+        choice for part in (kind, *get_args(kind)) if get_origin(part) is Literal for choice in get_args(part)
+    ]
+    if choices and written not in choices and "${" not in str(written):
+        raise ValueError(f"`{prefix.rstrip('.')}` is {written!r}, but must be one of {', '.join(choices)}.")
     if not isinstance(written, dict):
         return
     if get_origin(kind) is dict:
@@ -175,7 +180,12 @@ def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
         raise ValueError(
             "the built-in registry writes to Kafka, which `kafka.read_only` forbids. Set `registry.url`."
         )
-    for name in settings.tables:
+    named: dict[str, str] = {}
+    for name, table in settings.tables.items():
+        if table.topic and named.setdefault(table.topic, name) != name:
+            raise ValueError(
+                f"[tables.{named[table.topic]}] and [tables.{name}] both name topic {table.topic}. Keep one."
+            )
         if not re.fullmatch(r"[a-z0-9_]+", name):
             raise ValueError(
                 f"[tables.{name}] is not a table name. Use lower-case letters, digits and `_`, "

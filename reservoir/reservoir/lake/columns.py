@@ -7,10 +7,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from reservoir.errors import ReservoirError
+
 SYSTEM_NAMES = (
     *("_epoch", "_partition", "_offset", "_timestamp", "_key", "_headers"),
     *("_schema_id", "_deleted", "_period"),
 )
+MOST_COLUMNS = 10_000
 KEY_FIELDS = "_key_fields"
 NO_SCHEMA = -1  # stands for the schema id of rows that no registry describes
 
@@ -58,8 +61,24 @@ class Column(Struct, frozen=True, omit_defaults=True):
 Columns = tuple[Column, ...]
 
 
-def merge(columns: Columns, fields: Columns, reserved: Collection[str] = SYSTEM_NAMES) -> Columns:
+def merge(columns: Columns, fields: Columns) -> Columns:
     """Make room for a writer's fields. No column is ever removed, retyped or stored under a new name."""
+    merged = _merge_level(columns, fields, SYSTEM_NAMES)
+    if sum(_leaves(column.type) for column in merged) > MOST_COLUMNS:
+        widest = max(merged, key=lambda column: _leaves(column.type))
+        raise ReservoirError(
+            f"A table has at most {MOST_COLUMNS:,} columns, nested ones included, and `{widest.label}` alone would "
+            f"have {_leaves(widest.type):,}. If ids serve as field names, write a map instead, or keep that "
+            'field as text with `columns = {FIELD = "json"}` under the table\'s settings.'
+        )
+    return merged
+
+
+def _leaves(kind: Type) -> int:
+    return sum(_leaves(field.type) for field in kind.innermost.fields) or 1
+
+
+def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -> Columns:
     merged = list(columns)
     taken = {*reserved, *(column.name.lower() for column in columns)}
     groups: dict[str, list[int]] = {}
@@ -105,7 +124,7 @@ def _merged_type(stored: Type, new: Type) -> Type:
         stored,
         key=stored.key and new.key and _merged_type(stored.key, new.key),
         item=stored.item and new.item and _merged_type(stored.item, new.item),
-        fields=merge(stored.fields, new.fields, reserved=()),
+        fields=_merge_level(stored.fields, new.fields, reserved=()),
     )
 
 

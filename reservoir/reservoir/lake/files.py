@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,14 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake.transaction import AddAction
 
+from reservoir.lake.event_time import event_times
 from reservoir.lake.facts import Facts
-from reservoir.lake.periods import (
-    Numbers,
-    event_times,
-    period_name,
-    period_numbers,
-    run_starts,
-)
+from reservoir.lake.periods import Numbers, period_name, period_numbers, run_starts
+from reservoir.lake.rows import file_schema
 from reservoir.lake.statistics import file_statistics, measured_columns
 from reservoir.lake.storage import Folder
 
@@ -34,18 +30,27 @@ def stage(folder: Folder, facts: Facts, batches: list[pa.RecordBatch]) -> list[A
     numbers = [
         period_numbers(event_times(batch, facts.columns, facts.event_time), facts.period) for batch in batches
     ]
-    measured = measured_columns(facts)
+    measured, encodings = measured_columns(facts), _encodings(batches[0].schema)
     periods = list(_by_period(batches, np.concatenate(numbers)))
 
     def write_next(_: int) -> AddAction:
         number, rows = periods.pop()
-        return _write(folder, period_name(number, facts.period), rows, measured)
+        return _write(folder, period_name(number, facts.period), rows.schema, [rows], measured, encodings)
 
     # Closing a file waits: briefly for fsync, and half a second on HDFS.
     with folder.errors("write a file"), ThreadPoolExecutor(2 if folder.local else 64) as threads:
         files = list(threads.map(write_next, range(len(periods))))
         folder.sync(file.path for file in files)
     return files
+
+
+def stage_parts(folder: Folder, facts: Facts, period: str, parts: Iterable[pa.Table]) -> AddAction:
+    """Write one period's arranged rows durably as one file, holding only one part at a time."""
+    schema = file_schema(facts.columns)
+    with folder.errors("write a file"):
+        file = _write(folder, period, schema, parts, measured_columns(facts), _encodings(schema))
+        folder.sync([file.path])
+    return file
 
 
 def _by_period(batches: list[pa.RecordBatch], numbers: Numbers) -> Iterator[tuple[int, pa.Table]]:
@@ -65,19 +70,45 @@ def _by_period(batches: list[pa.RecordBatch], numbers: Numbers) -> Iterator[tupl
         yield number, pa.concat_tables(slices)
 
 
-def _write(folder: Folder, period: str, rows: pa.Table, measured: Sequence[str]) -> AddAction:
+def _encodings(schema: pa.Schema) -> dict[str, object]:
+    """Whole numbers and times are stored as differences: as small as with a dictionary, and twice as quick."""
+    footers: list[pq.FileMetaData] = []
+    pq.write_table(schema.empty_table(), pa.MockOutputStream(), metadata_collector=footers)
+    leaves = list(footers[0].schema)
+    return {
+        "column_encoding": {
+            leaf.path: "DELTA_BINARY_PACKED" for leaf in leaves if leaf.physical_type == "INT64"
+        },
+        "use_dictionary": [leaf.path for leaf in leaves if leaf.physical_type != "INT64"],
+        "dictionary_pagesize_limit": 2**18,  # unique text is found out early
+    }
+
+
+def _write(
+    folder: Folder,
+    period: str,
+    schema: pa.Schema,
+    parts: Iterable[pa.Table],
+    measured: Sequence[str],
+    encodings: Mapping[str, object],
+) -> AddAction:
     path = f"_period={period}/{uuid.uuid4().hex}.parquet"
     footers: list[pq.FileMetaData] = []
     with folder.create(path) as sink:
-        pq.write_table(
-            rows,
+        with pq.ParquetWriter(
             sink,
-            row_group_size=ROW_GROUP,
-            compression="zstd",
-            compression_level=1,
+            schema,
+            write_batch_size=16_384,
+            compression="snappy",
             store_schema=False,
+            write_page_checksum=True,
             metadata_collector=footers,
-        )
+            **encodings,
+        ) as writer:
+            for rows in parts:
+                # The writer pays for each slice of each column.
+                sliced = rows.column(0).num_chunks > 4 + len(rows) // 2000
+                writer.write_table(rows.combine_chunks() if sliced else rows, ROW_GROUP)
         size = sink.tell()
-    statistics = file_statistics(footers[0], rows.schema, measured)
+    statistics = file_statistics(footers[0], schema, measured)
     return AddAction(path, size, {"_period": period}, int(time.time() * 1000), True, statistics)

@@ -51,6 +51,11 @@ def table_schema(columns: Columns) -> pa.Schema:
     return pa.schema([*((column.name, stored_type(column.type)) for column in columns), *SYSTEM])
 
 
+def file_schema(columns: Columns) -> pa.Schema:
+    """Delta keeps a partition column in the log, not in the files."""
+    return pa.schema(list(table_schema(columns))[:-1])
+
+
 def arrange(rows: Rows, columns: Columns, epoch: int | None = None) -> pa.RecordBatch:
     """The rows as they lie in a file: under the table's columns, and without `_period`."""
     system = dict(rows.system)

@@ -1,5 +1,6 @@
 """One version of a table, which never changes."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ from deltalake import DeltaTable
 
 from reservoir.errors import ReservoirError
 from reservoir.lake.facts import Facts
-from reservoir.lake.rows import table_schema
+from reservoir.lake.rows import file_schema, table_schema
 from reservoir.lake.storage import Folder
 
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
@@ -56,12 +57,21 @@ class Snapshot:
         return dataset.dataset(
             paths,
             table_schema(self.facts.columns),
-            format="parquet",
+            format=dataset.ParquetFileFormat(page_checksum_verification=True),
             filesystem=self.folder.filesystem,
             partitioning=dataset.partitioning(pa.schema([("_period", pa.string())]), flavor="hive"),
         )
 
-    def read(self, path: str) -> pa.Table:
-        """One file's rows, arranged for `stage`."""
+    def row_groups(self, path: str, rows: int) -> Iterator[pa.Table]:
+        """One file's rows, arranged for staging. Rewriting a damaged file would hide the damage, so it raises."""
+        schema, count = file_schema(self.facts.columns), 0
         with self.folder.errors(f"read {path}"):
-            return self.dataset([path]).to_table().drop_columns("_period")
+            for fragment in self.dataset([path]).get_fragments():
+                for group in fragment.split_by_row_group():
+                    yield (part := group.to_table(schema=schema, use_threads=False))
+                    count += len(part)
+        if count != rows:
+            raise ReservoirError(
+                f"{path} of table {self.name} holds {count:,} rows, but the log says {rows:,}. "
+                f"Restore the file, then run `reservoir table verify {self.name}`."
+            )

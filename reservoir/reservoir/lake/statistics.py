@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from reservoir.lake.event_time import FIRST_INSTANT, LAST_INSTANT, event_time_columns
 from reservoir.lake.facts import Facts
-from reservoir.lake.periods import FIRST_INSTANT, LAST_INSTANT, event_time_columns
 from reservoir.lake.rows import SYSTEM, table_schema
 from reservoir.lake.types import INSTANT
 

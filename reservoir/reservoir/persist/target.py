@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from reservoir.catalog import name_clash
 from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Topic
+from reservoir.lake.event_time import check_event_time, event_times
 from reservoir.lake.facts import Encoding, Facts
 from reservoir.lake.files import stage
-from reservoir.lake.periods import check_event_time, event_times, period_name, period_numbers
+from reservoir.lake.periods import period_name, period_numbers
 from reservoir.lake.rejects import REJECT_FACTS
 from reservoir.lake.rows import Rows, arrange, merge_all
 from reservoir.lake.snapshot import Snapshot
@@ -79,7 +80,7 @@ class Target:
 
     def _with_room(self, facts: Facts, span: Span) -> Facts:
         columns = merge_all(facts.columns, span.decoded.rows)
-        check_event_time(columns, facts.event_time, self.name)
+        check_event_time(columns, facts.event_time, self.name, [] if facts.columns else span.decoded.rows)
         return replace(
             facts.with_topic_id(self.topic.id), columns=columns, encoding=facts.encoding or span.encoding
         )

@@ -95,6 +95,7 @@ class Worker:
                 [TopicPartition(topic, *start) for start in writer.read.items()]
             )
         self.writers[topic] = writer
+        log.info("Storing topic %s in table %s, from offsets %s.", topic, writer.target.name, writer.read)
 
     def _drop(self, topic: str) -> None:
         writer = self.writers.pop(topic)

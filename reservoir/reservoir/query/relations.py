@@ -54,8 +54,11 @@ class Relations:
         if label in self._defined:
             return
         self._defining.append(label)
-        self._define(label)
-        self._defined.add(self._defining.pop())
+        try:
+            self._define(label)
+        finally:
+            self._defining.pop()
+        self._defined.add(label)
 
     def names(self) -> list[str]:
         tables = [table for table in self._project.lake.names() if self._project.lake.table(table).snapshot()]

@@ -14,8 +14,9 @@ from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.kafka.records import to_arrow
 from reservoir.kafka.scan import scan
 from reservoir.lake.columns import Columns
+from reservoir.lake.event_time import event_times
 from reservoir.lake.facts import Facts
-from reservoir.lake.periods import event_times, period_name, period_numbers
+from reservoir.lake.periods import period_name, period_numbers
 from reservoir.lake.rejects import REJECT_FACTS
 from reservoir.lake.rows import Rows, arrange, merge_all
 from reservoir.lake.snapshot import Snapshot

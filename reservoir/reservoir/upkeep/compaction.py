@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lake.files import ROW_GROUP, stage_parts
-from reservoir.lake.rows import table_schema
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.table import Commit, Superseded, Table
 from reservoir.project import Project
@@ -157,23 +156,20 @@ def _commits(merges: Iterator[list[File]]) -> Iterator[list[list[File]]]:
 
 
 def _rewrite(table: Table, head: Snapshot, merges: list[list[File]], stop: threading.Event) -> None:
-    schema = table_schema(head.facts.columns)
-    schema = schema.remove(schema.get_field_index("_period"))
     added = [
-        stage_parts(head.folder, head.facts, merge[0].period, schema, _parts(head, merge, schema, stop))
-        for merge in merges
+        stage_parts(head.folder, head.facts, merge[0].period, _parts(head, merge, stop)) for merge in merges
     ]
     removed = [file.path for merge in merges for file in merge]
     note = f"compacted {len(removed):,} files into {len(added):,}"
     table.commit(Commit(head.table_id, {}, {}, added, removed, note, data_change=False))
 
 
-def _parts(head: Snapshot, files: list[File], schema: pa.Schema, stop: threading.Event) -> Iterator[pa.Table]:
+def _parts(head: Snapshot, files: list[File], stop: threading.Event) -> Iterator[pa.Table]:
     """The files' rows, regrouped. Each row group fits in memory, as its writer held it whole."""
     held: list[pa.Table] = []
     count = size = 0
     for file in files:
-        for rows in _row_groups(head, file, schema):
+        for rows in head.row_groups(file.path, file.rows):
             if stop.is_set():
                 raise Stopped("Compaction was stopped.")
             if held and (count + len(rows) > ROW_GROUP or size + rows.nbytes > BUFFER):
@@ -183,19 +179,3 @@ def _parts(head: Snapshot, files: list[File], schema: pa.Schema, stop: threading
             count, size = count + len(rows), size + rows.get_total_buffer_size()
     if held:
         yield pa.concat_tables(held)
-
-
-def _row_groups(head: Snapshot, file: File, schema: pa.Schema) -> Iterator[pa.Table]:
-    """A file that has lost rows is refused, since merging it would hide the damage."""
-    count = 0
-    with head.folder.errors(f"read {file.path}"):
-        for fragment in head.dataset([file.path]).get_fragments():
-            for group in fragment.split_by_row_group():
-                rows = group.to_table(schema=schema, use_threads=False)
-                count += len(rows)
-                yield rows
-    if count != file.rows:
-        raise ReservoirError(
-            f"{file.path} of table {head.name} holds {count:,} rows, but the log says {file.rows:,}. "
-            f"Restore the file, then run `reservoir table verify {head.name}`."
-        )

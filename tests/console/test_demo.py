@@ -1,0 +1,74 @@
+import json
+import urllib.request
+
+import pytest
+
+import reservoir
+from support import run_cli, wait_until
+
+COUNTS = {"flights": 336_776, "planes": 3322, "airports": 1458, "airlines": 16, "weather": 26_115}
+FREE_PORTS = {f"RESERVOIR_STACK_{name}_PORT": "0" for name in ("KAFKA", "REGISTRY", "CONSOLE")}
+
+
+def demo(folder, java):
+    hidden = {} if java else {"PATH": str(folder), "JAVA_HOME": ""}
+    return run_cli(folder, "demo", folder, env=FREE_PORTS | hidden)
+
+
+def check_tables(folder):
+    project = reservoir.open(folder)
+
+    def rows(sql):
+        return project.sql(sql, committed=True).to_pylist()
+
+    assert {table: rows(f"select count(*) n from {table}")[0]["n"] for table in COUNTS} == COUNTS
+    months = rows("select _period, count(*) n from flights group by 1 order by 1")
+    assert (len(months), months[-1]) == (13, {"_period": "2014-01", "n": 88})
+    types = {
+        (table, column["column_name"]): column["column_type"]
+        for table in COUNTS
+        for column in rows(f"describe {table}")
+    }
+    assert {types["flights", "dep_delay"], types["planes", "speed"], types["airports", "alt"]} == {"BIGINT"}
+    assert {types["weather", "temp"], types["weather", "pressure"], types["airports", "lat"]} == {"DOUBLE"}
+    return project
+
+
+@pytest.mark.parametrize("java", [True, False])
+def test_the_demo_stores_the_five_tables_once_whichever_route_came_first(tmp_path, java):
+    first = demo(tmp_path, java)
+    assert "American Airlines" in first.stdout
+    assert ("Going without Kafka" in first.stderr) != java
+
+    assert demo(tmp_path, not java).stdout == demo(tmp_path, java).stdout == first.stdout
+
+    project = check_tables(tmp_path)
+    assert project.lake.existing("flights").facts.writer == ("topic flights" if java else "load")
+
+
+def test_under_up_a_dropped_file_reaches_http_and_then_the_lake(offline_project):
+    root = offline_project.root
+    (root / "in").mkdir()
+    config = {"connector.class": "FolderSource", "input.path": "in", "topic": "Shop.Orders"}
+    (root / "connectors" / "orders.json").write_text(json.dumps({"name": "orders", "config": config}))
+    run_cli(root, "up", "--detach", env=FREE_PORTS | {"RESERVOIR_PERSIST_COMMIT_INTERVAL": "1h"})
+    try:
+        env = dict(line.split("=", 1) for line in run_cli(root, "env").stdout.splitlines())
+        (root / "in" / "a.csv").write_text("id\n1\n2\n")
+        wait_until(
+            lambda: (
+                "2" in run_cli(root, "query", "select max(id) from shop_orders", env=env, check=False).stdout
+            )
+        )
+        request = urllib.request.Request(
+            f"{env['RESERVOIR_CONSOLE_URL']}/api/query",
+            json.dumps({"sql": "select sum(id) as total from shop_orders"}).encode(),
+            {"Authorization": f"Bearer {env['RESERVOIR_TOKEN']}", "Content-Type": "application/json"},
+        )
+        with urllib.request.urlopen(request) as answer:
+            assert json.load(answer) == [{"total": 3}]
+        wait_until(lambda: "Shop.Orders" in run_cli(root, "logs", "persister").stdout)
+    finally:
+        run_cli(root, "down")
+
+    assert offline_project.sql("from shop_orders", committed=True)["id"].to_pylist() == [1, 2]
