@@ -1,160 +1,16 @@
-"""A real HDFS and a real S3 server, on free loopback ports. They die with the process that started them."""
+"""A real S3 server on free loopback ports. It dies with the process that started it."""
 
 import json
-import os
 import secrets
 import shutil
-import time
-from pathlib import Path
-from xml.etree import ElementTree
 
 import httpx2
+from benchmarks.servers import Servers, free_ports
 
-from reservoir_deploy.child import Child
-from reservoir_deploy.jars import class_path
-from reservoir_deploy.java import find_java
-from reservoir_deploy.ports import LOOPBACK, listen, port_of
-
-HADOOP_PINS = Path(__file__).with_name("hadoop.pins")
-_NAME_NODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
-_DATA_NODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
-_JVM_FLAGS = (
-    "-Xmx512m",
-    "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:-UsePerfData",
-    "-Djava.net.preferIPv4Stack=true",
-    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-)
+from reservoir_deploy.ports import LOOPBACK
 
 
-class _Servers:
-    """As a context manager, it starts its processes and returns once they serve."""
-
-    def __init__(self, folder):
-        self.folder = Path(folder).absolute()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.processes = {}
-
-    def __enter__(self):
-        try:
-            self._start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        for name in list(self.processes):
-            self._kill(name)
-
-    def _run(self, name, command, env=None):
-        self.processes[name] = Child(command, self.folder / f"{name}.log", cwd=self.folder, env=env)
-
-    def _kill(self, name):
-        if process := self.processes.pop(name, None):
-            process.kill()
-
-    def _wait_until(self, ready):
-        deadline = time.monotonic() + 120
-        while True:
-            try:
-                if ready():
-                    return
-            except (httpx2.HTTPError, LookupError, ValueError):
-                pass  # it is still starting
-            for name, process in self.processes.items():
-                if process.poll() is not None or time.monotonic() > deadline:
-                    log = (self.folder / f"{name}.log").read_text(errors="replace")
-                    raise RuntimeError(f"The {name} did not start:\n{log[-4000:]}")
-            time.sleep(0.1)
-
-
-class Hdfs(_Servers):
-    """One name node and one data node. `settings` are added to their `hdfs-site.xml`."""
-
-    def __init__(self, folder, settings=None):
-        super().__init__(folder)
-        self.port, self._web_port, data, data_web, data_ipc = _free_ports(5)
-        self.uri = f"hdfs://{LOOPBACK}:{self.port}"
-        self._settings = {
-            "fs.defaultFS": self.uri,
-            "hadoop.tmp.dir": str(self.folder / "state"),
-            "dfs.namenode.http-address": f"{LOOPBACK}:{self._web_port}",
-            "dfs.datanode.address": f"{LOOPBACK}:{data}",
-            "dfs.datanode.http.address": f"{LOOPBACK}:{data_web}",
-            "dfs.datanode.ipc.address": f"{LOOPBACK}:{data_ipc}",
-            "dfs.datanode.hostname": LOOPBACK,
-            "dfs.datanode.synconclose": "true",
-            "dfs.replication": "1",
-            "dfs.heartbeat.interval": "1",
-            "dfs.namenode.safemode.extension": "0",
-            "dfs.namenode.datanode.registration.ip-hostname-check": "false",
-            "ipc.client.connect.retry.interval": "200",  # how soon the data node finds a new name node
-            **(settings or {}),
-        }
-
-    def kill_namenode(self):
-        """`kill -9`."""
-        self._kill("namenode")
-
-    def start_namenode(self):
-        """Start it on the same port, and return when files can be written."""
-        self._java("namenode", _NAME_NODE)
-        self._wait_until(self._operational)
-
-    def restart_namenode(self):
-        self.kill_namenode()
-        self.start_namenode()
-
-    def restart_datanode(self):
-        """`kill -9` it, start it on the same ports, and return when it has reported its blocks."""
-        self._kill("datanode")
-        reports = self._block_reports()
-        self._java("datanode", _DATA_NODE)
-        self._wait_until(lambda: self._block_reports() > reports and self._operational())
-
-    def metrics(self, name):
-        """One of the name node's JMX beans, such as `NameNodeActivity`."""
-        return self.get("/jmx", qry=f"Hadoop:service=NameNode,name={name}")["beans"][0]
-
-    def get(self, path, **query):
-        """The name node's answer over HTTP."""
-        return httpx2.get(f"http://{LOOPBACK}:{self._web_port}{path}", params=query, trust_env=False).json()
-
-    def _start(self):
-        config = self.folder / "config"
-        for app in ("hdfs", "datanode", "static"):
-            (config / "webapps" / app).mkdir(parents=True, exist_ok=True)
-        site = ElementTree.Element("configuration")
-        for name, value in self._settings.items():
-            entry = ElementTree.SubElement(site, "property")
-            ElementTree.SubElement(entry, "name").text = name
-            ElementTree.SubElement(entry, "value").text = value
-        for file in ("core-site.xml", "hdfs-site.xml"):
-            ElementTree.ElementTree(site).write(config / file)
-        (config / "hadoop-metrics2.properties").write_text("*.periodMillis=100\n")  # or they are 10 s old
-        self._environment = {"CLASSPATH": os.pathsep.join(map(str, [config, *class_path(HADOOP_PINS)]))}
-        self._command = [find_java().path, *_JVM_FLAGS, f"-Djava.io.tmpdir={self.folder}"]
-        if not (self.folder / "state").exists():
-            self._java("format", _NAME_NODE, "-format", "-nonInteractive")
-            assert self.processes["format"].wait() == 0, (self.folder / "format.log").read_text()
-            self._kill("format")
-        self._java("datanode", _DATA_NODE)
-        self.start_namenode()
-
-    def _java(self, name, *arguments):
-        self._run(name, [*self._command, *arguments], self._environment)
-
-    def _block_reports(self):
-        return self.metrics("NameNodeActivity")["StorageBlockReportNumOps"]
-
-    def _operational(self):
-        state = self.metrics("FSNamesystemState")
-        return state["FSState"] == "Operational" and state["CapacityRemaining"] and self._block_reports()
-
-
-class S3(_Servers):
+class S3(Servers):
     """SeaweedFS with one bucket at `uri`. `options` are the `[lake.options]` that reach it."""
 
     uri = "s3://lake"
@@ -164,7 +20,7 @@ class S3(_Servers):
         services = [
             f"{name}.port{kind}" for name in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
         ]
-        self._ports = dict(zip(services, _free_ports(len(services)), strict=True))
+        self._ports = dict(zip(services, free_ports(len(services)), strict=True))
         self.port = self._ports["s3.port"]
         self.options = {
             "aws_endpoint_url": f"http://{LOOPBACK}:{self.port}",
@@ -201,17 +57,11 @@ class S3(_Servers):
             "s3.port.iceberg": 0,
             **self._ports,
         }
-        self._run("weed", ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())])
+        command = ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
+        # One volume at a time: a young master waits 15 s before it adds more.
+        self._run("weed", command, {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"})
         bucket = f"http://{LOOPBACK}:{self._ports['filer.port']}/buckets/lake"
         self._wait_until(lambda: httpx2.put(f"{bucket}/ready", content=b"1", trust_env=False).is_success)
         self._wait_until(
             lambda: httpx2.get(self.options["aws_endpoint_url"], trust_env=False).is_client_error
         )
-
-
-def _free_ports(count):
-    listeners = [listen() for _ in range(count)]
-    ports = [port_of(listener) for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports

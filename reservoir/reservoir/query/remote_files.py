@@ -13,7 +13,7 @@ from reservoir.lake.storage import Folder
 
 
 class LakeFiles(AbstractFileSystem):  # type: ignore[misc]
-    """Read-only. A file is named `lake://TABLE/PATH`."""
+    """Read-only. A file is named `lake://tables/TABLE/PATH`."""
 
     protocol = "lake"
     cachable = False
@@ -23,7 +23,7 @@ class LakeFiles(AbstractFileSystem):  # type: ignore[misc]
         self._lake = lake
 
     def open(self, path: str, mode: str = "rb", **_: object) -> "_File":
-        table, _slash, inner = self._strip_protocol(path).partition("/")
+        table, inner = self._strip_protocol(path).split("/", 2)[1:]
         return _File(self._lake.table(table).folder, inner)
 
     def info(self, path: str, **_: object) -> dict[str, object]:

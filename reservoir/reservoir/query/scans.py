@@ -20,7 +20,7 @@ from reservoir.project import Project
 from reservoir.query.showing import SYSTEM_TYPES, stored_sql_type
 from reservoir.query.sql import listed, name, text
 
-REMOTE_FILES = "lake://"
+REMOTE_FILES = "lake://tables/"
 _IN_USE = 3600  # a cached file that a query took this lately is not evicted
 _CHUNK = 8 * 2**20
 _OUR_PATH = re.compile(r"_period=[\w-]+/\w[\w.-]*")  # another writer's path might lead out of the cache
