@@ -5,7 +5,12 @@ import sys
 
 import click
 
-from benchmarks.persist import persist
+from benchmarks.commands import commands
+from benchmarks.files import files
+from benchmarks.freshness import freshness
+from benchmarks.memory import memory
+from benchmarks.persist import OWN_HDFS, persist
+from benchmarks.spark_reads import spark_reads
 from reservoir.errors import ReservoirError
 from reservoir.progress import note
 
@@ -13,13 +18,15 @@ from reservoir.progress import note
 @click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.pass_context
 def benchmarks(context: click.Context) -> None:
-    """Measure Reservoir against its peers. With no command, run every benchmark at full size."""
+    """Measure Reservoir, alone and against its peers. With no command, run every benchmark at full size."""
     if context.invoked_subcommand is None:
-        for command in benchmarks.commands.values():
-            command.main([], standalone_mode=False)
+        for arguments in [*([name] for name in benchmarks.commands), ["persist", "--lake", OWN_HDFS]]:
+            print(f"\n{' '.join(arguments)}", flush=True)
+            benchmarks.main(arguments, standalone_mode=False)
 
 
-benchmarks.add_command(persist)
+for command in (commands, spark_reads, freshness, files, memory, persist):
+    benchmarks.add_command(command)
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that brokers and peers are stopped

@@ -13,12 +13,15 @@ class Month(NamedTuple):
     checksum: int
 
 
-Digest = dict[int, Month]  # by month, written as 201301
+Digest = dict[int, Month]  # by month, written as 201301; or by day, as 20130131
 
 
-def digest_source(batches: Iterable[pa.RecordBatch], schema: pa.Schema, event_time: str) -> Digest:
-    """Digest rows by the UTC month of their event time."""
-    return _digest(batches, schema, f"strftime({_quoted(event_time)}, '%Y%m')", schema)
+def digest_source(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, event_time: str, partition: str = "month"
+) -> Digest:
+    """Digest rows by the UTC month, or day, of their event time."""
+    pattern = "%Y%m%d" if partition == "day" else "%Y%m"
+    return _digest(batches, schema, f"strftime({_quoted(event_time)}, '{pattern}')", schema)
 
 
 def digest_stored(batches: Iterable[pa.RecordBatch], schema: pa.Schema, period: str) -> Digest:

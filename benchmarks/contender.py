@@ -1,8 +1,7 @@
 """What it takes to be measured, and Reservoir's own entry."""
 
 import itertools
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +11,7 @@ import msgspec
 import pyarrow as pa
 from deltalake import DeltaTable
 
+from benchmarks.clients import PROGRAM
 from benchmarks.lake import Lake
 from benchmarks.measure import Command
 from benchmarks.topics import FilledTopic
@@ -55,15 +55,15 @@ class Reservoir:
 
     name = US
     software = f"reservoir-platform=={version('reservoir-platform')}"
+    program: Sequence[str | Path] = (PROGRAM,)
     cores = CORES
     period = "_period"
     settings: Mapping[str, str] = {}
 
     def command(self, job: Job) -> Command:
-        program = Path(sys.executable).with_name("reservoir")
         persist = ["persist", job.topic.name, "--until-caught-up", "--workers", str(self.cores)]
         environment = {**job.settings, "RESERVOIR_LAKE_URI": job.lake.uri}
-        return Command([program, "--project", job.project.root, *persist], environment)
+        return Command([*self.program, "--project", job.project.root, *persist], environment)
 
     def first_commit(self, job: Job) -> float:
         commits = (f"{job.topic.name}/_delta_log/{number:020}.json" for number in itertools.count())

@@ -1,7 +1,7 @@
 """The peers, with the best settings that we have found for them. Their programs are in `jobs/`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -81,20 +81,27 @@ class Spark(Peer):
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MILLIS",
         # Without its native library, Hadoop starts a `chmod` process for each local file and folder.
         "spark.hadoop.fs.file.impl": "com.globalmentor.apache.hadoop.fs.BareLocalFileSystem",
+        # Closing a file on HDFS otherwise sleeps 400 ms whenever its last block is not yet reported.
+        "spark.hadoop.dfs.client.block.write.locateFollowingBlock.initial.delay.ms": "2",
+        "spark.hadoop.dfs.client.block.write.locateFollowingBlock.retries": "14",
         "maxOffsetsPerTrigger": "2600000",
         **{f"kafka.{name}": value for name, value in _JAVA_CONSUMER.items()},
     }
 
     def command(self, job: Job) -> Command:
+        return self.running(self._script(job), job.scratch, self._jars(job))
+
+    def running(self, script: Sequence[Path], scratch: Path, jars: str) -> Command:
+        """Any PySpark program, with its arguments."""
         python = self._program("python")
         variables = {
             "SPARK_LOCAL_IP": "127.0.0.1",
-            "SPARK_LOCAL_DIRS": str(job.scratch),
-            "SPARK_DIST_CLASSPATH": self._jars(job),
+            "SPARK_LOCAL_DIRS": str(scratch),
+            "SPARK_DIST_CLASSPATH": jars,
             "PYSPARK_PYTHON": str(python),
             "SPARK_HOME": str(next(python.parents[1].glob("lib/*/site-packages/pyspark"))),
         }
-        return Command([python, *self._script(job)], variables)
+        return Command([python, *script], variables)
 
     def first_commit(self, job: Job) -> float:
         return job.lake.written_at(f"{job.topic.name}/_spark_metadata/0")

@@ -1,30 +1,28 @@
 """The `persist` benchmark: from a filled topic to Parquet files partitioned by month."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
-import msgspec
 
 from benchmarks.contender import US, Contender, Reservoir
+from benchmarks.options import keep_option, output_option, save
 from benchmarks.peers import Flink, Quix, Spark
-from benchmarks.report import Figures, Result, advantage, machine, medians, print_results
+from benchmarks.report import Figures, Result, advantage, medians, print_results
+from benchmarks.scratch import scratch_hdfs, scratch_project
 from benchmarks.topics import FilledTopic, filled_topic
 from benchmarks.trial import trial
 from benchmarks.workloads import WORKLOADS, Workload
-from reservoir.errors import ReservoirError
 from reservoir.progress import note
 from reservoir.project import Project
-from reservoir_deploy.scaffold import init_project
-from reservoir_deploy.stack import running
 
 CONTENDERS: dict[str, Contender] = {each.name: each for each in (Reservoir(), Spark(), Flink(), Quix())}
 PEERS = [name for name in CONTENDERS if name != US]
 REMOTE_PEERS = ["spark"]
+OWN_HDFS = "hdfs"
 Settings = Mapping[str, Mapping[str, str]]  # by contender
 
 
@@ -64,16 +62,14 @@ def _settings(_context: click.Context, _option: click.Parameter, written: Sequen
 )
 @click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True)
 @click.option("--copies", type=click.IntRange(min=1), help="The size of each workload. Default: full size.")
+@keep_option
 @click.option(
-    "--keep", type=Path, metavar="DIR", help="Keep the project and its filled topics here, for reuse."
+    "--lake", metavar="URI", help="Write under this folder or URI. `hdfs` starts an HDFS to write to."
 )
-@click.option("--lake", metavar="URI", help="Write under this folder or hdfs:// URI.")
 @click.option(
     "--set", "settings", callback=_settings, multiple=True, metavar="WHO:NAME=VALUE", help="Try a setting."
 )
-@click.option(
-    "--output", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results as JSON."
-)
+@output_option
 def persist(
     workloads: Sequence[str],
     peers: list[str] | None,
@@ -85,37 +81,28 @@ def persist(
     output: Path | None,
 ) -> None:
     """Store topics with Reservoir and each peer in turn, check the outputs, and compare the medians."""
-    remote = lake is not None and "://" in lake
+    remote = lake is not None and (lake == OWN_HDFS or "://" in lake)
     able = REMOTE_PEERS if remote else PEERS
     if unable := set(peers or ()) - set(able):
         raise click.UsageError(
             f"The jobs of {', '.join(sorted(unable))} write to local folders only, not {lake}."
         )
-    lakes = lake and (lake.rstrip("/") if remote else str(Path(lake).resolve()))
-    plan = Plan(able if peers is None else peers, rounds, copies, lakes, settings)
     results: list[Result] = []
-    _save(results, output)  # a bad path should fail now, not after the runs
-    with scratch_project(keep) as project:
+    with scratch_project(keep) as project, _lakes(lake) as lakes:
+        plan = Plan(able if peers is None else peers, rounds, copies, lakes, settings)
         for name in workloads or WORKLOADS:
             results += _compare(project, WORKLOADS[name], plan)
-            _save(results, output)
+            save(results, output)
     print_results(results)
 
 
 @contextmanager
-def scratch_project(keep: Path | None) -> Iterator[Project]:
-    """A project whose local broker and registry are running. It is deleted afterwards unless kept."""
-    with ExitStack() as stack:
-        project = init_project(
-            keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
-        )
-        if not (project.settings.local_broker and project.settings.builtin_registry):
-            raise ReservoirError(
-                f"The benchmarks fill only a local broker and registry, but {project.root} uses others. "
-                "Unset RESERVOIR_KAFKA_* and RESERVOIR_REGISTRY_*, and give `--keep` a new folder."
-            )
-        stack.enter_context(running(project, only=["kafka", "registry"]))
-        yield project
+def _lakes(given: str | None) -> Iterator[str | None]:
+    if given == OWN_HDFS:
+        with scratch_hdfs() as uri:
+            yield uri
+    else:
+        yield given and (given.rstrip("/") if "://" in given else str(Path(given).resolve()))
 
 
 def _compare(project: Project, workload: Workload, plan: Plan) -> list[Result]:
@@ -153,10 +140,3 @@ def _take_turns(project: Project, topics: Mapping[str, FilledTopic], plan: Plan)
                 f"{figures.peak_rss_mb:,.0f} MB; the output agrees"
             )
     return rounds
-
-
-def _save(results: Sequence[Result], output: Path | None) -> None:
-    if output:
-        output.write_bytes(
-            msgspec.json.format(msgspec.json.encode({"machine": machine(), "results": results}))
-        )

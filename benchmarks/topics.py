@@ -44,32 +44,52 @@ def filled_topic(project: Project, workload: Workload, copies: int) -> FilledTop
     """A topic that holds exactly this data, with a table declared for it. An earlier fill is reused."""
     name = f"benchmark_{workload.name}_{copies}"
     columns = workload.copy(0).schema
-    avro = avro_schema(
-        pa.schema(field for field in columns if field.name not in (KEY, HEADERS)), workload.name
-    )
+    avro = payload_schema(workload)
     receipt = project.state.folder("benchmarks") / f"{name}.json"
     if not receipt.exists():
         note(f"Filling {name}")
-        _fill(project, name, workload, copies, avro)
-        digest = digest_source(workload.batches(copies), columns, workload.event_time)
+        feed = Feed(project, name, workload)
+        for batch in workload.batches(copies):
+            feed.send(batch)
+        digest = digest_source(workload.batches(copies), columns, workload.event_time, workload.partition)
         replace_file(receipt, msgspec.json.encode(digest))
-    _declare_table(project, name, workload.event_time)
+    declare_table(project, name, workload.event_time, workload.partition)
     digest = msgspec.json.decode(receipt.read_bytes(), type=Digest)
     return FilledTopic(name, workload.event_time, columns, avro, digest)
 
 
-def _fill(project: Project, name: str, workload: Workload, copies: int, avro: dict[str, Any]) -> None:
-    cluster = project.cluster()
-    if cluster.describe(name):
-        raise ReservoirError(f"An earlier fill of {name} was cut short. Delete {project.root} and run again.")
-    cluster.ensure_topic(name, PARTITIONS)
-    frame = struct.pack(">bI", 0, project.registry.register(f"{name}-value", avro))
-    encoder, producer = Encoder(avro), cluster.producer(_PRODUCER)
-    with cluster.errors(f"fill topic {name}"):
-        for batch in workload.batches(copies):
-            values = encoder.encode(batch.select([field["name"] for field in avro["fields"]]), prefix=frame)
-            _produce(producer, name, values.to_pylist(), batch)
-            producer.flush()
+def payload_schema(workload: Workload) -> dict[str, Any]:
+    fields = (field for field in workload.copy(0).schema if field.name not in (KEY, HEADERS))
+    return avro_schema(pa.schema(fields), workload.name)
+
+
+def frame(project: Project, subject: str, avro: dict[str, Any]) -> bytes:
+    """Register a schema, and return the bytes that each of its values starts with."""
+    return struct.pack(">bI", 0, project.registry.register(subject, avro))
+
+
+class Feed:
+    """Creates a topic for a workload's records, and sends them."""
+
+    def __init__(self, project: Project, name: str, workload: Workload) -> None:
+        self._name, self._cluster, avro = name, project.cluster(), payload_schema(workload)
+        if self._cluster.describe(name):
+            raise ReservoirError(
+                f"An earlier fill of {name} was cut short. Delete {project.root} and run again."
+            )
+        self._cluster.ensure_topic(name, PARTITIONS)
+        self._frame = frame(project, f"{name}-value", avro)
+        self._fields = [field["name"] for field in avro["fields"]]
+        self._encoder, self._producer = Encoder(avro), self._cluster.producer(_PRODUCER)
+
+    def encode(self, batch: pa.RecordBatch) -> list[bytes]:
+        return list(self._encoder.encode(batch.select(self._fields), prefix=self._frame).to_pylist())
+
+    def send(self, batch: pa.RecordBatch) -> None:
+        """Returns once the broker has answered for every record."""
+        with self._cluster.errors(f"fill topic {self._name}"):
+            _produce(self._producer, self._name, self.encode(batch), batch)
+            self._producer.flush()
 
 
 def _produce(producer: Producer, topic: str, values: list[bytes], batch: pa.RecordBatch) -> None:
@@ -80,13 +100,15 @@ def _produce(producer: Producer, topic: str, values: list[bytes], batch: pa.Reco
         ):
             producer.produce(topic, value, key, headers=[(each["key"], each["value"]) for each in headers])
     else:
-        for number, value in enumerate(values):
-            producer.produce(topic, value, partition=number % PARTITIONS)
+        for partition in range(PARTITIONS):
+            for value in values[partition::PARTITIONS]:
+                producer.produce(topic, value, None, partition)
 
 
-def _declare_table(project: Project, name: str, event_time: str) -> None:
+def declare_table(project: Project, name: str, event_time: str, partition: str) -> None:
+    """Only projects and stacks that are opened afterwards see it."""
     if name not in open_project(project.root).settings.tables:
         with (project.root / SETTINGS_FILE).open("a") as settings:
             settings.write(
-                f'\n[tables.{name}]\ntopic = "{name}"\nevent_time = "{event_time}"\npartition = "month"\n'
+                f'\n[tables.{name}]\ntopic = "{name}"\nevent_time = "{event_time}"\npartition = "{partition}"\n'
             )

@@ -33,12 +33,12 @@ def _run(contender: Contender, job: Job) -> Figures:
     if usage.status:
         raise ReservoirError(
             f"{contender.name} exited with status {usage.status} on {job.topic.name}. "
-            f"Its output ended:\n{_ending(log, job.project)}"
+            f"Its output ended:\n{ending(log, job.project)}"
         )
     stored = digest_stored(contender.rows(job), job.topic.columns, contender.period)
     if faults := differences(job.topic.digest, stored):
         raise ReservoirError(
-            f"What {contender.name} stored differs from {job.topic.name} in {len(faults)} months: "
+            f"What {contender.name} stored differs from {job.topic.name} in {len(faults)} periods: "
             f"{'; '.join(faults[:3])}."
         )
     return Figures(
@@ -50,7 +50,7 @@ def _run(contender: Contender, job: Job) -> Figures:
     )
 
 
-def _ending(log: Path, project: Project) -> str:
+def ending(log: Path, project: Project) -> str:
     """The last lines, without the Java stack frames that would crowd out the cause, or any password."""
     secrets = project.state.secrets()
     text = (

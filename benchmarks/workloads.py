@@ -8,6 +8,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from pydoc_data.topics import topics as python_manual
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from pyarrow import csv
 ROWS = 100_000  # in one copy of a generated workload
 KEY, HEADERS = "_key", "_headers"
 INSTANT = pa.timestamp("ms", "UTC")
+FIRST_DAY = np.datetime64("1990-01-01")
 MONEY = pa.decimal128(12, 2)
 
 
@@ -29,6 +31,7 @@ class Workload:
     event_time: str
     peers: tuple[str, ...]
     copy: Callable[[int], pa.RecordBatch]  # the payload's columns, then any KEY and HEADERS
+    partition: Literal["day", "month"] = "month"
 
     def batches(self, copies: int) -> Iterator[pa.RecordBatch]:
         return map(self.copy, range(copies))
@@ -44,6 +47,15 @@ def flights(copy: int) -> pa.RecordBatch:
         "time_hour": pa.array(months + np.timedelta64(12 * copy, "M") + (times - months), INSTANT),
     }
     return pa.record_batch([moved.get(name, batch[name]) for name in batch.schema.names], batch.schema)
+
+
+def flights_on(days: NDArray[np.int64]) -> pa.RecordBatch:
+    """A flight for each of these days, which count from FIRST_DAY. Each leaves at noon."""
+    year = _flights_of_2013()
+    batch = year.take(np.arange(len(days)) % len(year))
+    noons = FIRST_DAY + days.astype("timedelta64[D]") + np.timedelta64(12, "h")
+    times = pa.array(noons.astype("datetime64[ms]"), INSTANT)
+    return batch.set_column(batch.schema.get_field_index("time_hour"), "time_hour", times)
 
 
 @cache

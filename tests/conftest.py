@@ -5,11 +5,12 @@ import os
 from pathlib import Path
 
 import pytest
+from benchmarks.servers import Hdfs
 
 from reservoir_deploy.broker import Broker
 from reservoir_deploy.scaffold import init_project
 from reservoir_deploy.stack import running
-from servers import S3, Hdfs
+from servers import S3
 from support import free_port, missing, unique, wait_until
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test, nor its children, asks a cloud for credentials

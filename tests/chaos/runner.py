@@ -7,6 +7,8 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from benchmarks.servers import Hdfs
+
 from chaos.checkers import Queries, Violation, check_contents, check_verify, stored_from
 from chaos.compaction import Compaction
 from chaos.disk import local_disk
@@ -16,7 +18,6 @@ from chaos.scene import SESSION, STALL, Scene
 from chaos.workers import Workers
 from chaos.workload import TABLE, Workload
 from conftest import kafka_section, write_project
-from servers import Hdfs
 from support import run_cli, unique
 
 _SETTINGS = """
