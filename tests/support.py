@@ -12,6 +12,8 @@ from reservoir_deploy.ports import free_port
 
 __all__ = ["cli_command", "free_port", "missing", "run_cli", "unique", "wait_until"]
 
+FREE_PORTS = {f"RESERVOIR_STACK_{name}_PORT": "0" for name in ("KAFKA", "REGISTRY", "CONSOLE")}
+
 
 def cli_command(project_root, *args):
     return [sys.executable, "-m", "reservoir_console", "--project", str(project_root), *map(str, args)]

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from functools import partial
 
 from reservoir.process import calm_collector
 from reservoir.project import Project
@@ -10,6 +9,7 @@ from reservoir.roles import Duty, Role
 from reservoir_connectors.catalog import Catalog, Listing
 
 _RESCAN_SECONDS = 0.5
+_FIRST_PASS_SECONDS = 10  # `up` waits this long for what the sources hold, so that a query after it sees that
 _FAREWELL_SECONDS = 3  # a connector cut off after this loses nothing: its transaction is aborted
 
 
@@ -19,9 +19,14 @@ class _Worker:
     def __init__(self, project: Project, listing: Listing, duty: Duty) -> None:
         self.listing = listing
         self.stop = threading.Event()
-        self._report = partial(duty.report, f"connector {listing.name}")
+        self.reported = threading.Event()
+        self._duty = duty
         self.thread = threading.Thread(target=self._run, args=[project], name=listing.name, daemon=True)
         self.thread.start()
+
+    def _report(self, problem: str | None) -> None:
+        self._duty.report(f"connector {self.listing.name}", problem)
+        self.reported.set()
 
     def _run(self, project: Project) -> None:
         if self.listing.config is None:
@@ -38,7 +43,7 @@ class _Worker:
 def run(project: Project, duty: Duty) -> None:
     catalog = Catalog(project)
     workers: dict[str, _Worker] = {}
-    duty.ready()
+    ready_by: float | None = time.monotonic() + _FIRST_PASS_SECONDS
     try:
         while not duty.stop.is_set():
             listings = catalog.listings()
@@ -49,7 +54,12 @@ def run(project: Project, duty: Duty) -> None:
                     del workers[name]
             for name in listings.keys() - workers.keys():
                 workers[name] = _Worker(project, listings[name], duty)
-            duty.stop.wait(_RESCAN_SECONDS)
+            if ready_by and (
+                time.monotonic() > ready_by or all(one.reported.is_set() for one in workers.values())
+            ):
+                duty.ready()
+                ready_by = None
+            duty.stop.wait(0.05 if ready_by else _RESCAN_SECONDS)
     finally:
         for worker in workers.values():
             worker.stop.set()

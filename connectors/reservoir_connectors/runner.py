@@ -49,7 +49,8 @@ def follow(
 ) -> None:
     """Send rows as they come until `stop` is set, retrying every failure with back-off.
 
-    Nothing is read while the connector is paused. `report` hears when what is wrong changes.
+    Nothing is read while the connector is paused. `report` hears what is wrong, or None, after the
+    first pass over the source, and whenever that changes.
     """
     run = _Run(project, config, report=report)
     with run.file.running():
@@ -85,7 +86,7 @@ class _Run:
         self.failing_since = 0.0
         self._failures = 0
         self._total: int | None = None
-        self._reported: str | None = None
+        self._reported: str | None = ""  # unlike any report, so that the first is always made
 
     def catch_up(self) -> list[str]:
         with open_task(self._project, self._config) as task:

@@ -4,10 +4,9 @@ import urllib.request
 import pytest
 
 import reservoir
-from support import run_cli, wait_until
+from support import FREE_PORTS, run_cli, wait_until
 
 COUNTS = {"flights": 336_776, "planes": 3322, "airports": 1458, "airlines": 16, "weather": 26_115}
-FREE_PORTS = {f"RESERVOIR_STACK_{name}_PORT": "0" for name in ("KAFKA", "REGISTRY", "CONSOLE")}
 
 
 def demo(folder, java):

@@ -32,7 +32,11 @@ def test_a_warm_tail_follows_records_commits_and_new_schemas(make_project):
 
 
 def test_an_empty_topic_is_an_empty_table(make_project):
-    assert make_feed(make_project).values("select count(*) from {t}") == [(0,)]
+    feed = make_feed(make_project)
+    assert feed.values("select count(*) from {t}") == [(0,)]
+
+    feed.encode({"id": 1})  # registers the schema
+    assert feed.values("select count(id) from {t}") == [(0,)]
 
 
 @pytest.mark.parametrize("limit", ["max_tail = 4", 'tail_memory = "100B"'])

@@ -76,6 +76,12 @@ class TopicDecoder:
                 self._keep(decoded, good, reader.fields, values.rows.columns, schema_id)
         return decoded
 
+    def announced_fields(self) -> Columns:
+        """The fields of the topic's newest registered schema, which need not have been used yet."""
+        latest = self._project.registry.latest(f"{self._topic}-value")
+        reader = latest and self._reader(latest.id, strict=False)
+        return reader.fields if isinstance(reader, _Reader) else ()
+
     def _decode_json(self, decoded: Decoded, records: pa.RecordBatch) -> None:
         values = self._json.decode(records["value"])
         _reject(decoded, records, values.errors)

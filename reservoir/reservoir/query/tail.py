@@ -13,7 +13,7 @@ from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.kafka.records import to_arrow
 from reservoir.kafka.scan import scan
-from reservoir.lake.columns import Columns
+from reservoir.lake.columns import Columns, merge
 from reservoir.lake.event_time import event_times
 from reservoir.lake.facts import Facts
 from reservoir.lake.periods import period_name, period_numbers
@@ -104,7 +104,9 @@ class _Tail:
                 if self._extend(cluster, held) and cluster.describe(topic.name) == topic:
                     self._held = held
                     self.nbytes = sum(batch.get_total_buffer_size() for batch in (*held.rows, *held.rejects))
-                    return Reading(self.table, head, held.columns, tuple(held.rows), tuple(held.rejects))
+                    empty = not (head or held.rows or held.rejects)
+                    columns = merge((), held.decoder.announced_fields()) if empty else held.columns
+                    return Reading(self.table, head, columns, tuple(held.rows), tuple(held.rejects))
 
     def _first_facts(self) -> Facts:
         settings = table_settings(self._project.settings, self.table)
