@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable
 
 from reservoir.errors import ReservoirError
 from reservoir.lake.facts import Facts
-from reservoir.lake.rows import file_schema, table_schema
+from reservoir.lake.rows import file_schema
 from reservoir.lake.storage import Folder
 
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
@@ -50,26 +49,18 @@ class Snapshot:
     def paths(self) -> list[str]:
         return list(self.files["path"].to_pylist())
 
-    def dataset(self, paths: list[str]) -> Any:
-        """Some of the files as a pyarrow dataset, under this version's columns and with `_period`."""
-        from pyarrow import dataset
-
-        return dataset.dataset(
-            paths,
-            table_schema(self.facts.columns),
-            format=dataset.ParquetFileFormat(page_checksum_verification=True),
-            filesystem=self.folder.filesystem,
-            partitioning=dataset.partitioning(pa.schema([("_period", pa.string())]), flavor="hive"),
-        )
-
     def row_groups(self, path: str, rows: int) -> Iterator[pa.Table]:
         """One file's rows, arranged for staging. Rewriting a damaged file would hide the damage, so it raises."""
-        schema, count = file_schema(self.facts.columns), 0
-        with self.folder.errors(f"read {path}"):
-            for fragment in self.dataset([path]).get_fragments():
-                for group in fragment.split_by_row_group():
-                    yield (part := group.to_table(schema=schema, use_threads=False))
-                    count += len(part)
+        import pyarrow.parquet as pq
+
+        empty, count = file_schema(self.facts.columns).empty_table(), 0
+        with self.folder.errors(f"read {path}"), self.folder.filesystem.open_input_file(path) as source:
+            parquet = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
+            for group in range(parquet.num_row_groups):
+                part = parquet.read_row_group(group, use_threads=False)
+                # This fills in the columns and nested fields that were added after the file was written.
+                yield pa.concat_tables([empty, part], promote_options="permissive")
+                count += len(part)
         if count != rows:
             raise ReservoirError(
                 f"{path} of table {self.name} holds {count:,} rows, but the log says {rows:,}. "

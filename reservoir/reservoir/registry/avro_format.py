@@ -10,10 +10,10 @@ from typing import Any, cast
 import avro.schema
 import fastavro
 import msgspec
-from avro import compatibility as apache
 from avro.errors import AvroException
 from fastavro.schema import SchemaParseException
 
+from avro import compatibility as apache
 from reservoir.registry.names import map_children, self_contained, with_full_names
 from reservoir.registry.refusals import Code, Refusal
 
