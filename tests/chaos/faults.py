@@ -10,14 +10,12 @@ import psutil
 from chaos.checkers import Violation
 from chaos.scene import SESSION
 
-PUBLISHING = 0.015  # about how long Delta takes over a commit
 
-
-def kill(scene, moment=None, within=0.0):
+def kill(scene, moment=None, inside=False):
     worker = scene.victim()
     scene.workers.members.remove(worker)
     if moment:
-        _spring(scene, worker, moment, "kill", within)
+        _spring(scene, worker, moment, "kill", inside)
         scene.until(f"{worker} dies", lambda: worker.poll() is not None)
     else:
         scene.pause(0.5)
@@ -26,11 +24,11 @@ def kill(scene, moment=None, within=0.0):
     scene.recovery()
 
 
-def freeze(scene, moment=None, within=0.0):
+def freeze(scene, moment=None, inside=False):
     """Suspend a worker until the others have stored its partitions past what it holds."""
     worker = scene.victim()
     if moment:
-        _spring(scene, worker, moment, "freeze", within)
+        _spring(scene, worker, moment, "freeze", inside)
     else:
         scene.pause(0.5)
         worker.process.suspend()
@@ -41,13 +39,13 @@ def freeze(scene, moment=None, within=0.0):
 
 
 def fail(scene, moment):
-    _spring(scene, scene.victim(), moment, "fail", 0.0)
+    _spring(scene, scene.victim(), moment, "fail")
     scene.recovery()
 
 
-def _spring(scene, worker, moment, action, within):
+def _spring(scene, worker, moment, action, inside=False):
     before = worker.count("sprung")
-    worker.set_trap(moment, action, scene.random.uniform(0, within))
+    worker.set_trap(moment, action, scene.random.random() * inside)
     scene.until(f"{worker} reaches `{moment}`", lambda: worker.count("sprung") > before)
 
 
@@ -112,12 +110,12 @@ class Fault:
 
 FAULTS = [
     Fault("kill at a random moment", kill, 6),
-    Fault("kill inside a commit", partial(kill, moment="checked", within=PUBLISHING)),
+    Fault("kill inside a commit", partial(kill, moment="checked", inside=True)),
     Fault("kill between rejects and rows", partial(kill, moment="rejects stored")),
     Fault("zombie at a random moment", freeze),
     Fault("zombie before its check", partial(freeze, moment="staged")),
     Fault("zombie after its check", partial(freeze, moment="checked")),
-    Fault("zombie inside its commit", partial(freeze, moment="checked", within=PUBLISHING)),
+    Fault("zombie inside its commit", partial(freeze, moment="checked", inside=True)),
     Fault("worker leaves and joins", leave_and_join, 4),
     Fault("rival catches up", rival, 2),
     Fault("failed file write", partial(fail, moment="writing"), 4),

@@ -22,18 +22,19 @@ def event(*names):
     os.write(1, "".join(f"<{name}>\n" for name in names).encode())
 
 
-def spring(traps, moment):
+def spring(traps, moment, seconds=0.0):
+    """A trap may ask to be late by some share of `seconds`."""
     try:
         claimed = (traps / moment).rename(traps / "sprung")
     except FileNotFoundError:
         return
-    action, delay = claimed.read_text().split()
+    action, share = claimed.read_text().split()
     event("sprung")
     if action == "fail":
         raise OSError(f"injected failure at `{moment}`")
     number = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}[action]
-    if float(delay):
-        threading.Timer(float(delay), os.kill, [os.getpid(), number]).start()
+    if delay := float(share) * seconds:
+        threading.Timer(delay, os.kill, [os.getpid(), number]).start()
     else:
         os.kill(os.getpid(), number)
         time.sleep(0.05)  # the signal may go to another thread first
@@ -47,9 +48,11 @@ def rig(traps):
     create, commit, publish = Folder.create, table.Table.commit, table._publish
     store, store_rejects, objection = Target.store, Target._store_rejects, table.objection
 
+    publishing = 0.0  # seconds that the last commit took
+
     def spring_for_rows(moment, change):
         if change.add and change.expect:
-            spring(traps, moment)
+            spring(traps, moment, publishing)
 
     @contextmanager
     def rigged_create(folder, path):
@@ -62,8 +65,11 @@ def rig(traps):
         return commit(self, change)
 
     def rigged_publish(handle, change):
+        nonlocal publishing
         spring_for_rows("checked", change)
+        began = time.monotonic()
         publish(handle, change)
+        publishing = time.monotonic() - began
         spring_for_rows("published", change)
 
     def rigged_store_rejects(*args):

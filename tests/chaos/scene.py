@@ -43,6 +43,7 @@ class Scene:
     storage: Any  # a disk, or HDFS
     outages: Outages = field(default_factory=Outages)
     watched: list = field(default_factory=list)  # futures of the loops that run beside the faults
+    _busy: list = field(default_factory=list)
 
     def until(self, what, condition):
         deadline = time.monotonic() + STALL
@@ -63,11 +64,9 @@ class Scene:
         self.until(what, lambda: count() > before)
 
     def victim(self):
-        """One of the workers that are under way."""
-        ready = self.until(
-            "a worker commits", lambda: [w for w in self.workers.members if w.count("committed")]
-        )
-        return ready[int(self.random.random() * len(ready))]  # one draw, however many there are
+        """A worker that committed during the last recovery, and so had partitions just now."""
+        busy = self._busy or self.workers.members
+        return busy[int(self.random.random() * len(busy))]  # one draw, however many there are
 
     def all_under_way(self):
         for worker in self.workers.members:
@@ -80,8 +79,9 @@ class Scene:
             members = self.workers.members
             return [sum(each.count(f"moved {at}") for each in members) for at in range(self.partitions)]
 
-        before = moves()
+        before, commits = moves(), {worker: worker.count("committed") for worker in self.workers.members}
         self.until("every partition moves on", lambda: all(map(int.__gt__, moves(), before)))
+        self._busy = [worker for worker, count in commits.items() if worker.count("committed") > count]
 
     def pause(self, longest):
         time.sleep(self.random.uniform(0, longest))

@@ -36,9 +36,9 @@ class Worker(Child):
         log = self.log.read_bytes()
         return sum(log.count(f"<{event}>\n".encode()) for event in events)
 
-    def set_trap(self, moment, action, delay):
+    def set_trap(self, moment, action, share):
         draft = self.folder / "draft"
-        draft.write_text(f"{action} {delay}")
+        draft.write_text(f"{action} {share}")
         draft.rename(self.folder / moment)
 
 
