@@ -1,4 +1,4 @@
-"""What an Arrow field says beyond its name and type: its former names and its default."""
+"""What an Arrow field says beyond its name and type: its former names, its default, and if it is a branch."""
 
 import base64
 import json
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 _ALIASES = b"reservoir.aliases"
 _DEFAULT = b"reservoir.default"
+_BRANCH = b"reservoir.branch"
 
 
 def with_aliases(field: pa.Field, aliases: Sequence[str]) -> pa.Field:
@@ -16,6 +17,15 @@ def with_aliases(field: pa.Field, aliases: Sequence[str]) -> pa.Field:
 
 def aliases_of(field: pa.Field) -> list[str]:
     return list(json.loads((field.metadata or {}).get(_ALIASES, "[]")))
+
+
+def as_branch(field: pa.Field) -> pa.Field:
+    """Mark a child of a struct that stands for a union."""
+    return field.with_metadata({**(field.metadata or {}), _BRANCH: b""})
+
+
+def is_branch(field: pa.Field) -> bool:
+    return _BRANCH in (field.metadata or {})
 
 
 def with_default(field: pa.Field, default: pa.Array) -> pa.Field:

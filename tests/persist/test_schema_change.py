@@ -131,3 +131,67 @@ def test_names_that_clash_with_system_columns_or_by_case_lose_nothing(make_proje
     assert feed.settled(
         "select _offset, _offset__field, _period__field, _key_fields__field, name, name__2, filename from {t}"
     ) == [(0, *names)]
+
+
+def test_an_old_writer_keeps_its_column_after_another_field_took_its_name(make_project):
+    feed = make_feed(make_project)
+    first = record_schema(a="long")
+    for schema, value in [
+        (first, {"a": 1}),
+        (record_schema(b=field("long", aliases=["a"])), {"b": 2}),
+        (record_schema(b="long", a=field("long", default=0)), {"b": 3, "a": 30}),
+        (first, {"a": 4}),
+    ]:
+        feed.persist()
+        feed.send(value, schema=schema)
+
+    assert feed.settled("select b, a from {t} order by _offset") == [(1, 0), (2, 0), (3, 30), (4, 0)]
+
+
+def test_a_field_keeps_its_name_when_it_widens_beside_a_sibling(make_project):
+    feed = make_feed(make_project)
+    for value in (b'{"x": 1}', b'{"x": "none"}', b'{"x": 1.5}'):
+        feed.persist()
+        feed.send(value)
+
+    assert feed.settled("select x, x__string from {t} order by _offset") == [
+        (1, None),
+        (None, "none"),
+        (1.5, None),
+    ]
+
+
+def test_a_records_default_follows_the_changes_of_its_fields(make_project):
+    feed = make_feed(make_project)
+    retyped = nested("Home", zip="string")
+    grown = nested("Home", zip="string", land=field("string", default="DE"))
+    for home, value in [
+        (nested("Home", zip="long"), {"zip": 1}),
+        (field(retyped, default={"zip": "none"}), {"zip": "a"}),
+        (grown, {"zip": "b", "land": "AT"}),
+    ]:
+        feed.send({"home": value}, schema=record_schema(home=home))
+        feed.persist()
+    feed.send_ids([1])
+
+    assert feed.settled("select home.zip, home.zip__string, home.land from {t} order by _offset") == [
+        (1, None, "DE"),
+        (None, "a", "DE"),
+        (None, "b", "AT"),
+        (None, "none", "DE"),
+    ]
+
+
+def test_a_field_that_grows_into_a_union_still_shows_values_of_its_first_type(make_project):
+    feed = make_feed(make_project)
+    feed.send({"x": 1}, schema=record_schema(x=["null", "long"]))
+    feed.persist()
+    feed.send({"x": 2}, {"x": "s"}, {"x": None}, schema=record_schema(x=["null", "long", "string"]))
+
+    assert feed.settled("select x, x__union.string from {t} order by _offset") == [
+        (1, None),
+        (2, None),
+        (None, "s"),
+        (None, None),
+    ]
+    assert feed.values("select _offset from {t} where x = 2") == [(1,)]

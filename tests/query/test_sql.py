@@ -4,6 +4,7 @@ import json
 import random
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -13,6 +14,9 @@ from deltalake import DeltaTable
 
 import reservoir
 from reservoir import ReservoirError, loading
+from reservoir.access import OWNER
+from reservoir.query.engine import run_query
+from reservoir.query.formats import csv_chunks, json_chunks
 from reservoir_deploy.scaffold import init_project
 from support import run_cli
 
@@ -225,3 +229,54 @@ def test_a_bad_query_gets_one_message(project, sql, message):
     assert (failed.returncode, failed.stdout) == (1, "")
     assert message in failed.stderr
     assert "Traceback" not in failed.stderr
+
+
+def test_a_cte_may_be_named_after_the_table_that_it_reads(project):
+    (project.root / "views").mkdir(exist_ok=True)
+    (project.root / "views/few.sql").write_text("with events as (from events where id < 3) from events")
+
+    assert values(project, "with events as (from events where id = 3) select id from events") == [(3,)]
+    assert values(project, "select count(*) from few") == [(3,)]
+    with pytest.raises(ReservoirError, match="WITH RECURSIVE"):
+        project.sql("with steps as (select 1 union all from steps) from steps")
+
+
+def test_a_table_named_like_one_of_duckdbs_own_views_is_the_one_that_is_read(project):
+    load(project, "pg_settings", pa.table({"name": ["ours"]}))
+    (project.root / "views").mkdir(exist_ok=True)
+    (project.root / "views/names.sql").write_text("select name from pg_settings")
+
+    assert values(project, "select name from PG_SETTINGS") == values(project, "from names") == [("ours",)]
+    assert values(project, "select count(*) > 0 from pg_type") == [(True,)]
+
+
+def test_a_name_with_an_at_sign_is_only_unknown(project):
+    with pytest.raises(ReservoirError, match="no table or view named events@home"):
+        project.sql('from "events@home"')
+
+
+@pytest.mark.parametrize("chunks", [json_chunks, csv_chunks])
+def test_an_error_after_the_first_rows_is_one_message_too(offline_project, chunks):
+    sql = "select if(range < 900000, 1, error('late')) from range(1000000)"
+
+    with pytest.raises(ReservoirError, match=r"late$"), run_query(offline_project, sql, OWNER) as result:
+        list(chunks(result.relation))
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut short", "overwritten"])
+def test_a_damaged_file_fails_the_query_and_names_the_check(project, damage):
+    file = next(Path(project.lake.folder.uri).glob("events/*/*.parquet"))
+    content = file.read_bytes()
+    file.unlink()
+    if damage != "missing":
+        file.write_bytes(content[:9] if damage == "cut short" else content[:4] + b"\xff" * 56 + content[60:])
+
+    with pytest.raises(ReservoirError, match="reservoir table verify events"):
+        project.sql("select sum(id) from events")
+
+
+def test_in_csv_empty_bytes_differ_from_null_and_a_tuple_is_json(offline_project):
+    sql = r"select ''::blob a, null::blob b, '\xF8'::blob c, row(1, 'x') d"
+
+    with run_query(offline_project, sql, OWNER) as result:
+        assert b"".join(csv_chunks(result.relation)) == b'a,b,c,d\n"",,+A==,"[1,""x""]"\n'

@@ -13,7 +13,7 @@ from reservoir.avro.read_scalars import Parts, Reader, scalar_reader
 from reservoir.avro.schema import NO_DEFAULT, Field, Node
 from reservoir.avro.single_values import encode_json
 from reservoir.avro.skip_program import new_stack, skip_program
-from reservoir.fields import with_aliases, with_default
+from reservoir.fields import as_branch, with_aliases, with_default
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _union_column(node: Node, path: str, faults: Faults) -> Column:
         valid = None if node.null_branch is None else cursors.live & (chosen != node.null_branch)
         return Parts(children=children, valid=valid)
 
-    fields = [branches[index].field(label) for label, index in node.labels.items()]
+    fields = [as_branch(branches[index].field(label)) for label, index in node.labels.items()]
     nullable = node.null_branch is not None or not fields
     return Column(pa.struct(fields) if fields else pa.null(), nullable, faults.code(path), read)
 

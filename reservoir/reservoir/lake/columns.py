@@ -24,10 +24,13 @@ class Type(Struct, frozen=True, omit_defaults=True):
     key: "Type | None" = None  # of a map
     item: "Type | None" = None  # of an array or a map
     fields: "tuple[Column, ...]" = ()  # of a struct
+    union: bool = False  # a struct whose fields are a union's branches
 
     @property
     def title(self) -> str:
         """Two types share a column if, and only if, their titles are equal."""
+        if self.union:
+            return "union"
         if self.kind == "decimal":
             return f"decimal_{self.scale}"
         key = self.key.title if self.key and self.key.kind != "string" else None
@@ -45,7 +48,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
     label: str  # the field's newest name, which queries show
     type: Type
     written: dict[str, tuple[int, ...]]  # each name of the field, with the schemas that write it so
-    default: Any = None  # for rows whose schema lacks the field
+    default: Any = None  # for rows whose schema lacks the field; a struct's is keyed by stored names
 
     @property
     def schema_ids(self) -> set[int]:
@@ -85,12 +88,15 @@ def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -
     for index, column in enumerate(columns):
         groups.setdefault(column.label, []).append(index)
     unclaimed = set(groups) - {field.label for field in fields}
+    settled = _settled(columns, fields)
     for field in fields:
-        label = field.label if field.label in groups else _renamed(merged, field, unclaimed)
+        label = settled.get(field.label, field.label)
+        label = label if label in groups else _renamed(merged, field, unclaimed)
         unclaimed.discard(label)
         group = groups.setdefault(label, [])
         outdated = label not in field.written and any(field.label in merged[at].written for at in group)
-        label = label if outdated else field.label  # an old writer does not bring a former name back
+        if not (outdated or field.label in settled):  # an old writer does not bring a former name back
+            label = field.label
         for index in group:
             merged[index] = replace(merged[index], label=label)
         fitting = next((index for index in group if merged[index].type.title == field.type.title), None)
@@ -101,6 +107,17 @@ def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -
             merged.append(Column(name, label, _emptied(field.type), {}))
         merged[fitting] = _joined(merged[fitting], field)
     return tuple(merged)
+
+
+def _settled(columns: Columns, fields: Columns) -> dict[str, str]:
+    """The labels of fields whose schema was merged before. They stay, even if another field took their name."""
+    schemas = {field.label: field.written[field.label][0] for field in fields}
+    return {
+        name: column.label
+        for column in columns
+        for name, ids in column.written.items()
+        if schemas.get(name, NO_SCHEMA) != NO_SCHEMA and schemas[name] in ids
+    }
 
 
 def _renamed(columns: Sequence[Column], field: Column, unclaimed: Collection[str]) -> str:
@@ -115,8 +132,25 @@ def _joined(column: Column, field: Column) -> Column:
     written = dict(column.written)
     for name, ids in field.written.items():
         written[name] = tuple(sorted({*written.get(name, ()), *ids}))
-    default = field.default if column.default is None else column.default
-    return replace(column, type=_merged_type(column.type, field.type), written=written, default=default)
+    kind = _merged_type(column.type, field.type)
+    default = _stored_default(field.default, field.type, kind) if column.default is None else column.default
+    return replace(column, type=kind, written=written, default=default)
+
+
+def _stored_default(value: Any, written: Type, stored: Type) -> Any:
+    """A writer's default, with the fields of its structs under the names of the columns that take them."""
+    if value is None or not written.innermost.fields:
+        return value
+    if written.item and stored.item:
+        if written.key:
+            return [[key, _stored_default(item, written.item, stored.item)] for key, item in value]
+        return [_stored_default(item, written.item, stored.item) for item in value]
+    return {
+        column.name: _stored_default(value[field.name], field.type, column.type)
+        for field in written.fields
+        for column in stored.fields
+        if column.takes(field)
+    }
 
 
 def _merged_type(stored: Type, new: Type) -> Type:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reservoir.errors import ReservoirError
-from reservoir.fields import aliases_of, default_of
+from reservoir.fields import aliases_of, default_of, is_branch
 from reservoir.lake.columns import NO_SCHEMA, Column, Columns, Type
 
 INSTANT = pa.timestamp("us", "UTC")
@@ -64,7 +64,8 @@ def _type(arrow: pa.DataType, name: str, schema_id: int) -> Type:
     if pa.types.is_dictionary(arrow):
         return _type(arrow.value_type, name, schema_id)
     if pa.types.is_struct(arrow):
-        return Type("struct", fields=describe(list(arrow) or [pa.field(PLACEHOLDER, pa.null())], schema_id))
+        fields = describe(list(arrow) or [pa.field(PLACEHOLDER, pa.null())], schema_id)
+        return Type("struct", fields=fields, union=any(map(is_branch, arrow)))
     if pa.types.is_map(arrow):
         key, item = (_type(part, name, schema_id) for part in (arrow.key_type, arrow.item_type))
         return Type("map", key=key, item=item)
@@ -166,7 +167,7 @@ def _plain(value: pa.Scalar, kind: Type) -> Any:
     if not value.is_valid:
         return None
     if kind.kind == "struct":
-        return {field.label: _plain(value[field.name], field.type) for field in kind.fields}
+        return {field.name: _plain(value[field.name], field.type) for field in kind.fields}
     if kind.key and kind.item:
         return [[_plain(pair[0], kind.key), _plain(pair[1], kind.item)] for pair in value.values]
     if kind.item:

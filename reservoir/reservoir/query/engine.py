@@ -14,9 +14,10 @@ import pyarrow as pa
 from reservoir.access import Principal
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
+from reservoir.query.failures import explained
 from reservoir.query.pruning import nodes
 from reservoir.query.relations import Relations
-from reservoir.query.scans import REMOTE_FILES, cache_folder, own_failure
+from reservoir.query.scans import REMOTE_FILES, cache_folder
 from reservoir.query.sql import listed, text
 from reservoir.query.time_travel import without_at
 
@@ -40,6 +41,7 @@ def run_query(
     project: Project, sql: str, principal: Principal, *, committed: bool = False
 ) -> Iterator[Result]:
     """The result of the last statement, which must be read inside the block."""
+    relations = None
     try:
         with _connect(project, principal) as database:
             statements = database.extract_statements(sql)
@@ -49,6 +51,7 @@ def run_query(
             if not principal.local:
                 _require_reading(database, sql)
             relations = Relations(project, database, committed, prune=select)
+            relations.override_built_ins(sql)
             for label in relations.names() if _LISTS_TABLES.search(sql) else []:
                 with suppress(ReservoirError):  # a broken view hides only itself
                     relations.define(label)
@@ -57,7 +60,7 @@ def run_query(
                 relations.notes,
             )
     except duckdb.Error as error:
-        raise own_failure(error) or ReservoirError(str(error).strip()) from None
+        raise explained(error, relations.tables_read() if relations else []) from None
 
 
 def _select(database: duckdb.DuckDBPyConnection, relations: Relations, sql: str) -> duckdb.DuckDBPyRelation:

@@ -1,6 +1,7 @@
 """A result as JSON, as CSV, or as text for a grid. DuckDB writes each line, so Python touches no value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import Any
 
 import duckdb
@@ -31,17 +32,19 @@ def json_chunks(result: Relation) -> Iterator[bytes]:
 def csv_chunks(result: Relation, verbatim: bool = False) -> Iterator[bytes]:
     """Null is an empty cell, and empty text is `""`. Unless `verbatim`, a formula gets a leading `'`."""
 
-    def line(cells: list[tuple[str, bool]]) -> str:
-        quoted = (f"coalesce({_cell(cell, verbatim) if free else cell}, '')" for cell, free in cells)
-        return f"concat_ws(',', {listed(quoted)}) || chr(10)"
+    def line(cells: Iterable[str]) -> str:
+        filled = (f"coalesce({cell}, '')" for cell in cells)
+        return f"concat_ws(',', {listed(filled)}) || chr(10)"
 
-    values = [
-        (_as_text(f"#{at}", kind), not _is_plain(kind)) for at, kind in enumerate(result.types, start=1)
-    ]
-    rows = _chunks(result, line(values))
+    def cell(number: int, kind: Any) -> str:
+        value = _as_text(f"#{number}", kind)
+        return value if _is_plain(kind) else _cell(value, verbatim or kind.id == "blob")
+
+    rows = _chunks(result, line(starmap(cell, enumerate(result.types, start=1))))
     first = next(rows, b"")  # a query that fails at once prints nothing
     with duckdb.connect() as scratch:
-        yield from _chunks(scratch.sql("SELECT 1"), line([(text(label), True) for label in result.columns]))
+        header = line(_cell(text(label), verbatim) for label in result.columns)
+        yield from _chunks(scratch.sql("SELECT 1"), header)
     yield first
     yield from rows
 
@@ -56,15 +59,18 @@ def is_number(kind: Any) -> bool:
 
 
 def _chunks(result: Relation, line: str) -> Iterator[bytes]:
-    for batch in result.project(line).to_arrow_reader(50_000):
-        if len(lines := batch.column(0)):
-            _, offsets, data = lines.buffers()
-            bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
-            yield data[bounds[0] : bounds[-1]].to_pybytes()
+    try:
+        for batch in result.project(line).to_arrow_reader(50_000):
+            if len(lines := batch.column(0)):
+                _, offsets, data = lines.buffers()
+                bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
+                yield data[bounds[0] : bounds[-1]].to_pybytes()
+    except OSError as error:  # Arrow's stream hands DuckDB's errors on as this
+        raise duckdb.Error(str(error)) from None
 
 
 def _is_plain(kind: Any) -> bool:
-    return is_number(kind) or kind.id in ("boolean", "date", "blob") or kind.id.startswith("time")
+    return is_number(kind) or kind.id in ("boolean", "date") or kind.id.startswith("time")
 
 
 def _cell(value: str, verbatim: bool) -> str:
@@ -77,7 +83,7 @@ def _cell(value: str, verbatim: bool) -> str:
 
 
 def _as_text(value: str, kind: Any) -> str:
-    if kind.id in ("struct", "list", "array", "map"):
+    if kind.id in ("struct", "tuple", "list", "array", "map"):
         return f"to_json({_for_json(value, kind, 0)})::VARCHAR"
     return f"({value if is_number(kind) else _for_json(value, kind, 0)})::VARCHAR"
 
@@ -87,8 +93,8 @@ def _for_json(value: str, kind: Any, depth: int) -> str:
     match kind.id:
         case "struct":
             fields = (
-                f"{name(label or str(at))} := {_for_json(_field(value, label, at), child, depth)}"
-                for at, (label, child) in enumerate(kind.children, start=1)
+                f"{name(label)} := {_for_json(f'struct_extract({value}, {text(label)})', child, depth)}"
+                for label, child in kind.children
             )
             return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({listed(fields)}) END"
         case "list" | "array":
@@ -113,7 +119,3 @@ def _for_json(value: str, kind: Any, depth: int) -> str:
         case stamp if stamp.startswith("timestamp"):
             return f"replace(replace({value}::VARCHAR, ' ', 'T'), '+00', 'Z')"
     return value
-
-
-def _field(value: str, label: str, number: int) -> str:
-    return f"struct_extract({value}, {text(label) if label else number})"

@@ -17,10 +17,19 @@ from reservoir.query import derived, pruning, scans
 from reservoir.query.reading import Reading
 from reservoir.query.showing import select_list
 from reservoir.query.sql import name
-from reservoir.query.time_travel import AT, past_snapshot, without_at
+from reservoir.query.time_travel import past_snapshot, split_at, without_at
 
 T = TypeVar("T")
 _MISSING = re.compile(r"Catalog Error: Table with name \"?(.+?)\"? does not exist", re.DOTALL)
+# In `WITH t AS (FROM t)`, the inner name is the table's. DuckDB sees a circle while it has no such table.
+_SHADOWED = re.compile(r"Binder Error: Circular reference to CTE \"(.+?)\"", re.DOTALL)
+_BUILT_IN = re.compile(r"\b(?:pg|sqlite|duckdb|pragma)_\w+")
+
+
+class UnknownName(ReservoirError):
+    def __init__(self, label: str, advice: list[str]) -> None:
+        super().__init__(" ".join([f"There is no table or view named {label}.", *advice]))
+        self.label = label
 
 
 class Relations:
@@ -42,11 +51,23 @@ class Relations:
         while True:
             try:
                 return attempt()
-            except duckdb.CatalogException as error:
-                missing = _MISSING.match(str(error))
-                if not missing or missing[1].lower() in self._defined:
+            except (duckdb.CatalogException, duckdb.BinderException) as error:
+                missing = _MISSING.match(str(error)) or _SHADOWED.match(str(error))
+                if not missing or (label := missing[1].lower()) in self._defined:
                     raise
-            self.define(missing[1].lower())
+                try:
+                    self.define(label)
+                except UnknownName as unknown:
+                    if missing.re is _SHADOWED and unknown.label == label:
+                        raise error from None
+                    raise
+
+    def override_built_ins(self, sql: str) -> None:
+        """Define the tables that are named like DuckDB's own views, such as `pg_settings`: it never misses those."""
+        for label in set(_BUILT_IN.findall(sql.lower())).difference(self._defining):
+            stored = is_table_name(label) and self._project.lake.table(label).snapshot()
+            if stored or label in view_files(self._project):
+                self.define(label)
 
     def define(self, label: str) -> None:
         if label in self._defining:
@@ -64,6 +85,9 @@ class Relations:
         tables = [table for table in self._project.lake.names() if self._project.lake.table(table).snapshot()]
         return sorted({*tables, *view_files(self._project)})
 
+    def tables_read(self) -> list[str]:
+        return sorted({reading.head.name for reading in self._readings.values() if reading and reading.head})
+
     def fill_in(self, sql: str) -> None:
         """Replace each stand-in by the files that `sql` can match, and the tail."""
         planned = pruning.scans(self._database, sql) if self._stand_ins else {}
@@ -74,7 +98,7 @@ class Relations:
             )
 
     def _define(self, label: str) -> None:
-        plain, at, moment = label.partition(AT)
+        plain, at, moment = split_at(label)
         if reading := self._read(label, files_only=plain in (views := view_files(self._project))):
             if plain in views:
                 raise ReservoirError(
@@ -97,10 +121,10 @@ class Relations:
             )
         else:
             hint = suggestion(plain, self.names()) or " `reservoir table list` shows the tables."
-            raise ReservoirError(" ".join([f"There is no table or view named {plain}.{hint}", *self.notes]))
+            raise UnknownName(plain, [hint.strip(), *self.notes])
 
     def _read(self, label: str, files_only: bool = False) -> Reading | None:
-        table, _, moment = label.partition(AT)
+        table, _, moment = split_at(label)
         if label not in self._readings and is_table_name(table) and not table.endswith(REJECTS):
             head = self._project.lake.table(table).snapshot()
             if head and moment:
@@ -169,6 +193,7 @@ class Relations:
             statements = self._database.extract_statements(content.decode("utf-8-sig"))
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise ReservoirError(f"{path} must hold one SELECT statement, and nothing else.")
+            self.override_built_ins(statements[0].query)
             self._view(label, without_at(self._database, statements[0].query))
         except UnicodeDecodeError:
             raise ReservoirError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

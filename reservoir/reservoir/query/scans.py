@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from reservoir.errors import ReservoirError, Unavailable
+from reservoir.errors import ReservoirError
 from reservoir.lake.columns import Columns
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.storage import Folder
@@ -65,13 +65,6 @@ def _in_place(project: Project, database: duckdb.DuckDBPyConnection, head: Snaps
     if not database.filesystem_is_registered(LakeFiles.protocol):
         database.register_filesystem(LakeFiles(project.lake))
     return f"{REMOTE_FILES}{head.name}"
-
-
-def own_failure(error: duckdb.Error) -> ReservoirError | None:
-    """What we raised while DuckDB read a remote file. It hands that back as the text of a traceback."""
-    if found := re.search(r"^(ReservoirError|Unavailable): (Could not read .*)", str(error), re.MULTILINE):
-        return (Unavailable if found[1] == "Unavailable" else ReservoirError)(found[2])
-    return None
 
 
 def cache_folder(project: Project) -> Path:

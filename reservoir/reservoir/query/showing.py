@@ -82,8 +82,13 @@ def _level(
         for number, members in enumerate(_clusters(group, fits_double)):
             called = distinct(f"{title}__{members[0].type.title}" if number else title, taken)
             taken.add(called.lower())
-            parts = [_value(_or_default(parent, column, absent), column.type, depth) for column in members]
-            plain = len(members) == 1 and not (absent and members[0].default is not None)
+            sources = [(_or_default(parent, column, absent), column.type) for column in members]
+            sources += [
+                (f"({_or_default(parent, union, absent)}).{name(branch.name)}", branch.type)
+                for union, branch in _branches(group, members[0].type)
+            ]
+            parts = [_value(stored, kind, depth) for stored, kind in sources]
+            plain = len(parts) == 1 and not (absent and members[0].default is not None)
             expression = parts[0] if len(parts) == 1 else f"coalesce({listed(parts)})"
             yield Shown(called, expression, members[0] if plain else None)
 
@@ -96,7 +101,24 @@ def _clusters(group: list[Column], fits_double: Callable[[Column], bool]) -> lis
             clusters.append([column, *(other for other in group if _widens(other.type, column.type))])
         elif column.type.innermost.kind == "long" and not fits_double(column):
             rounded.append([column])
-    return clusters + rounded
+    return sorted(clusters, key=lambda members: _age(members, group)) + rounded
+
+
+def _age(members: list[Column], group: list[Column]) -> int:
+    """The plain name stays with the field's first real type, also once that has widened."""
+    typed = (column for column in members if column.type.kind != "null")
+    return min(map(group.index, typed), default=0)
+
+
+def _branches(group: list[Column], kind: Type) -> Iterator[tuple[Column, Column]]:
+    """Where a field that became a union still holds values of type `kind`: the union, and its branch.
+
+    Records are left out, since nothing says which branch is the record that the field used to be.
+    """
+    for union in group if kind.innermost.kind != "struct" else []:
+        for branch in union.type.fields if union.type.union else ():
+            if branch.type.title == kind.title or _widens(branch.type, kind):
+                yield union, branch
 
 
 def _widens(narrow: Type, wide: Type) -> bool:
@@ -117,11 +139,11 @@ def _literal(value: Any, kind: Type) -> str:
     if value is None:
         return "NULL"
     if kind.kind == "struct":
+        given = {field.label for field in kind.fields if field.name in value}
         fields = []
         for field in kind.fields:
-            given = next((value[known] for known in field.written if known in value), None)
-            first = next(other for other in kind.fields if other.label == field.label)
-            fields.append(f"{name(field.name)} := {_literal(given if field is first else None, field.type)}")
+            inner = value.get(field.name) if field.label in given else field.default
+            fields.append(f"{name(field.name)} := {_literal(inner, field.type)}")
         return f"struct_pack({listed(fields)})"
     if kind.key and kind.item:
         pairs = (f"{_literal(key, kind.key)}: {_literal(item, kind.item)}" for key, item in value)

@@ -55,7 +55,7 @@ class Tails:
         """Read on in the tails that were queried lately, so that the next query has little to fetch."""
         for table, tail in list(self._tails.items()):
             if time.monotonic() - tail.asked[1] < WARM_FOR:
-                with suppress(ReservoirError):  # the next query reports it
+                with suppress(Exception):  # the next query reports it, and the other tails stay warm
                     self._advance(tail)
                     continue
             self._tails.pop(table, None)

@@ -31,6 +31,13 @@ def without_at(database: duckdb.DuckDBPyConnection, sql: str) -> str:
     return _written(database, tree) if travelling else sql
 
 
+def split_at(label: str) -> tuple[str, str, str]:
+    """A name that `without_at` made, as its table, `@` and its moment. Any other name is all table."""
+    table, at, moment = label.partition(AT)
+    ours = re.fullmatch(r"[0-9]+|[0-9-]{10}t[0-9:.]+\+00:00", moment)
+    return (table, at, moment) if ours else (label, "", "")
+
+
 def _parsed(database: duckdb.DuckDBPyConnection, sql: str) -> Any:
     [(tree,)] = database.execute(f"SELECT json_serialize_sql({text(sql)})").fetchall()
     return json.loads(tree)
