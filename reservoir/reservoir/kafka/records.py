@@ -1,5 +1,6 @@
 """Kafka's messages as Arrow: the one place with a loop per record."""
 
+import gc
 from collections.abc import Sequence
 from operator import itemgetter
 
@@ -26,10 +27,26 @@ def to_arrow(messages: Sequence[Message]) -> pa.RecordBatch:
         "_offset": pa.array(np.fromiter(map(Message.offset, messages), np.int64, count)),
         "_timestamp": pa.array(stamps * 1000, INSTANT, mask=missing if missing.any() else None),
         "_key": _column(list(map(Message.key, messages)), pa.binary()),
-        "_headers": _column(list(map(Message.headers, messages)), HEADERS),
+        "_headers": _column(_headers(messages), HEADERS),
         "value": _column(list(map(Message.value, messages)), pa.binary()),
     }
     return pa.record_batch(columns)
+
+
+def _headers(messages: Sequence[Message]) -> list[object]:
+    """A name that is not UTF-8 becomes U+FFFD, since the client cannot hand it over. Its value is kept."""
+    found: list[object] = []
+    remaining = map(Message.headers, messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(remaining)
+        except SystemError:
+            # Asked again, the client gives pairs with a hole for such a name. Reading a hole would crash.
+            pairs = messages[len(found)].headers() or []
+            found.append(
+                [pair if len(gc.get_referents(pair)) == 2 else ("\ufffd", pair[1]) for pair in pairs]
+            )
+    return found
 
 
 def _column(values: list[object], kind: pa.DataType) -> pa.Array:

@@ -19,7 +19,7 @@ def catch_up(
 
     It joins no group: the table's positions alone keep it from repeating what another worker stores.
     """
-    worker = Worker(project, project.cluster(), duty.report)
+    worker = Worker(project, project.cluster(), duty.report, waits=False)
     worker.assign({topic: ends})
     topic_id = None
     try:

@@ -39,7 +39,15 @@ class Setback:
 
 
 class Worker:
-    def __init__(self, project: Project, cluster: Cluster, report: Callable[[str, str | None], None]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        cluster: Cluster,
+        report: Callable[[str, str | None], None],
+        waits: bool = True,
+    ) -> None:
+        """Unless it `waits`, a refusal that only the user can mend is not logged: the caller raises it."""
+        self._waits = waits
         self._project = project
         self._cluster = cluster
         self._report = report
@@ -73,7 +81,7 @@ class Worker:
             with self._alone(topic):
                 before = writer.committed
                 writer.tend()
-                if writer.committed is not before:
+                if writer.committed is not before or (topic in self.setbacks and writer.idle):
                     self._recovered(topic)
         self._keep_budget()
 
@@ -162,7 +170,8 @@ class Worker:
             log.info("%s Reading on from the table's positions.", error)
         elif before is None or str(before.error) != str(error):
             expected = isinstance(error, ReservoirError | KafkaException | OSError)
-            log.warning("Topic %s waits: %s", topic, error, exc_info=None if expected else error)
+            if self._waits or isinstance(error, Unavailable) or not isinstance(error, ReservoirError):
+                log.warning("Topic %s waits: %s", topic, error, exc_info=None if expected else error)
             self._report(topic, str(error))
         self.setbacks[topic] = Setback(error.with_traceback(None), since, now + wait)  # frames hold buffers
 

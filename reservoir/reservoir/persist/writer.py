@@ -45,12 +45,14 @@ class TopicWriter:
         # Three positions for each partition: committed <= handed to the commit thread <= read.
         self.committed = self._handed = stored_positions(head, topic.id, held)
         self.read = starts(cluster, topic, self.target.name, self.committed)
+        self._backlog = cluster.offsets(topic, "stable", held)
         self._buffer = Decoded()
         self._records = 0
         self._commit: Future[int] | None = None
         self._ends: deque[tuple[float, dict[int, int]]] = deque()
         self._looked = self._flushed = self._first_buffered = float("-inf")
         self._ripe = SMALLEST_EARLY_COMMIT
+        self._behind = set(self.read)  # the partitions whose end we have not reached since the last flush
         self.buffered = self.committing = 0  # bytes
 
     def add(self, messages: Sequence[Message], ends: Mapping[int, int]) -> int:
@@ -80,7 +82,14 @@ class TopicWriter:
             self._records += len(messages)
             self.buffered += decoded.nbytes
         self.read = {number: max(offset, ends.get(number, 0)) for number, offset in read.items()}
+        self._behind -= ends.keys()
         return size
+
+    @property
+    def idle(self) -> bool:
+        """Nothing is buffered or committing, and all that the topic held at the start has been read."""
+        unread = any(self.read[number] < end for number, end in self._backlog.items())
+        return not (unread or self._records or self._commit)
 
     def tend(self) -> None:
         """Collect a finished commit, and start the next if it is due."""
@@ -91,9 +100,11 @@ class TopicWriter:
             return
         self.settle()
         if self._records:
-            due = self.buffered >= self._ripe or now - self._first_buffered >= self._interval
+            # A backlog is committed as it is read, which keeps memory low and the cores busy.
+            due = (bool(self._behind) and self.buffered >= self._ripe) or now - self._first_buffered >= self._interval
         else:  # an idle table commits too, now and then, so that its intervals become complete
-            due = now - self._flushed >= max(self._interval, min(300, self.target.settings.lateness / 12))
+            pause = max(self._interval, min(300, self.target.settings.lateness / 12))
+            due = now - self._flushed >= pause and self.idle
         if due:
             self.flush()
 
@@ -108,7 +119,7 @@ class TopicWriter:
         marks = {position_key(topic_id, number): offset for number, offset in self.read.items()}
         span = Span(self._buffer, self._decoder.encoding, expect, marks | self._seen(), self._note())
         self._commit = self._threads.submit(self.target.store, span)
-        self._handed = dict(self.read)
+        self._handed, self._behind = dict(self.read), set(self.read)
         self._buffer, self._records = Decoded(), 0
         self.buffered, self.committing = 0, self.buffered
 
