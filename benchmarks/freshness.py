@@ -17,7 +17,7 @@ from benchmarks.scratch import stopped_project
 from benchmarks.topics import PARTITIONS, Feed, declare_table
 from benchmarks.workloads import WORKLOADS, flights
 from reservoir.errors import ReservoirError
-from reservoir.project import Project, open_project
+from reservoir.project import SETTINGS_FILE, Project, open_project
 from reservoir_console.output import print_grid
 from reservoir_deploy.stack import running
 
@@ -57,6 +57,8 @@ def freshness(rate: int, seconds: int, output: Path | None) -> None:
     total = PRIMER + rate * seconds
     with stopped_project(None) as project:
         declare_table(project, TOPIC, "time_hour", "month")
+        with (project.root / SETTINGS_FILE).open("a") as settings:
+            settings.write('[persist]\nmemory = "2GB"\n')  # a full buffer would commit sooner than every 30 s
         with running(project), console(project) as ask:
             probes, answers = _observe(project, ask, rate, total)
             commits = _commits(project)

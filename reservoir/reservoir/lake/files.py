@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +12,7 @@ from deltalake.transaction import AddAction
 
 from reservoir.lake.event_time import event_times
 from reservoir.lake.facts import Facts
-from reservoir.lake.periods import Numbers, period_name, period_numbers, run_starts
+from reservoir.lake.periods import period_name, period_numbers, run_starts
 from reservoir.lake.rows import file_schema
 from reservoir.lake.statistics import file_statistics, measured_columns
 from reservoir.lake.storage import Folder
@@ -27,33 +27,34 @@ def stage(folder: Folder, facts: Facts, batches: list[pa.RecordBatch]) -> list[A
     """
     if not batches:
         return []
-    numbers = [
-        period_numbers(event_times(batch, facts.columns, facts.event_time), facts.period) for batch in batches
-    ]
-    measured, encodings = measured_columns(facts), _encodings(batches[0].schema)
-    periods = list(_by_period(batches, np.concatenate(numbers)))
+    rows, runs = _by_period(batches, facts)
+    writer = _FileWriter(folder, facts)
 
-    def write_next(_: int) -> AddAction:
-        number, rows = periods.pop()
-        return _write(folder, period_name(number, facts.period), rows.schema, [rows], measured, encodings)
+    def write(number: int) -> AddAction:
+        slices = [rows.slice(start, length) for start, length in runs[number]]
+        return writer.write(period_name(number, facts.period), [pa.concat_tables(slices)])
 
     # Closing a file waits: briefly for fsync, and half a second on HDFS.
-    with folder.errors("write a file"), ThreadPoolExecutor(2 if folder.local else 64) as threads:
-        files = list(threads.map(write_next, range(len(periods))))
+    with folder.errors("write a file"), ThreadPoolExecutor(2 if folder.local else 128) as threads:
+        files = list(threads.map(write, runs))
         folder.sync(file.path for file in files)
     return files
 
 
 def stage_parts(folder: Folder, facts: Facts, period: str, parts: Iterable[pa.Table]) -> AddAction:
     """Write one period's arranged rows durably as one file, holding only one part at a time."""
-    schema = file_schema(facts.columns)
     with folder.errors("write a file"):
-        file = _write(folder, period, schema, parts, measured_columns(facts), _encodings(schema))
+        file = _FileWriter(folder, facts).write(period, parts)
         folder.sync([file.path])
     return file
 
 
-def _by_period(batches: list[pa.RecordBatch], numbers: Numbers) -> Iterator[tuple[int, pa.Table]]:
+def _by_period(
+    batches: list[pa.RecordBatch], facts: Facts
+) -> tuple[pa.Table, dict[int, list[tuple[int, int]]]]:
+    """All the rows, and for each period the start and length of its runs among them."""
+    times = (event_times(batch, facts.columns, facts.event_time) for batch in batches)
+    numbers = np.concatenate([period_numbers(instants, facts.period) for instants in times])
     rows = pa.Table.from_batches(batches)
     batches.clear()
     starts = run_starts(numbers)
@@ -63,52 +64,43 @@ def _by_period(batches: list[pa.RecordBatch], numbers: Numbers) -> Iterator[tupl
             rows = rows.set_column(index, field, rows.column(index).take(order))
         numbers = numbers[order]
         starts = run_starts(numbers)
-    runs: dict[int, list[pa.Table]] = {}
+    runs: dict[int, list[tuple[int, int]]] = {}
     for start, length in zip(starts.tolist(), np.diff(starts, append=len(numbers)).tolist(), strict=True):
-        runs.setdefault(int(numbers[start]), []).append(rows.slice(start, length))
-    for number, slices in runs.items():
-        yield number, pa.concat_tables(slices)
+        runs.setdefault(int(numbers[start]), []).append((start, length))
+    return rows, runs
 
 
-def _encodings(schema: pa.Schema) -> dict[str, object]:
-    """Whole numbers and times are stored as differences: as small as with a dictionary, and twice as quick."""
-    footers: list[pq.FileMetaData] = []
-    pq.write_table(schema.empty_table(), pa.MockOutputStream(), metadata_collector=footers)
-    leaves = list(footers[0].schema)
-    return {
-        "column_encoding": {
-            leaf.path: "DELTA_BINARY_PACKED" for leaf in leaves if leaf.physical_type == "INT64"
-        },
-        "use_dictionary": [leaf.path for leaf in leaves if leaf.physical_type != "INT64"],
-        "dictionary_pagesize_limit": 2**18,  # unique text is found out early
-    }
+class _FileWriter:
+    def __init__(self, folder: Folder, facts: Facts) -> None:
+        self._folder = folder
+        self._schema = file_schema(facts.columns)
+        footers: list[pq.FileMetaData] = []
+        pq.write_table(self._schema.empty_table(), pa.MockOutputStream(), metadata_collector=footers)
+        leaves = {leaf.path: leaf.physical_type for leaf in pq.ParquetSchema(footers[0])}
+        places = {path: number for number, path in enumerate(leaves)}
+        self._measured = {name: places[name] for name in measured_columns(facts)}
+        self._options = {
+            # Differences are as small as a dictionary for whole numbers and times, and twice as quick.
+            "column_encoding": {
+                path: "DELTA_BINARY_PACKED" for path, kind in leaves.items() if kind == "INT64"
+            },
+            "use_dictionary": [path for path, kind in leaves.items() if kind != "INT64"],
+            "dictionary_pagesize_limit": 2**18,  # unique text is found out early
+            "compression": "snappy",
+            "write_batch_size": 16_384,
+            "write_page_checksum": True,
+            "store_schema": False,
+        }
 
-
-def _write(
-    folder: Folder,
-    period: str,
-    schema: pa.Schema,
-    parts: Iterable[pa.Table],
-    measured: Sequence[str],
-    encodings: Mapping[str, object],
-) -> AddAction:
-    path = f"_period={period}/{uuid.uuid4().hex}.parquet"
-    footers: list[pq.FileMetaData] = []
-    with folder.create(path) as sink:
-        with pq.ParquetWriter(
-            sink,
-            schema,
-            write_batch_size=16_384,
-            compression="snappy",
-            store_schema=False,
-            write_page_checksum=True,
-            metadata_collector=footers,
-            **encodings,
-        ) as writer:
-            for rows in parts:
-                # The writer pays for each slice of each column.
-                sliced = rows.column(0).num_chunks > 4 + len(rows) // 2000
-                writer.write_table(rows.combine_chunks() if sliced else rows, ROW_GROUP)
-        size = sink.tell()
-    statistics = file_statistics(footers[0], schema, measured)
-    return AddAction(path, size, {"_period": period}, int(time.time() * 1000), True, statistics)
+    def write(self, period: str, parts: Iterable[pa.Table]) -> AddAction:
+        path = f"_period={period}/{uuid.uuid4().hex}.parquet"
+        footers: list[pq.FileMetaData] = []
+        with self._folder.create(path) as sink:
+            with pq.ParquetWriter(sink, self._schema, metadata_collector=footers, **self._options) as writer:
+                for rows in parts:
+                    # The writer pays for each slice of each column.
+                    sliced = rows.column(0).num_chunks > 4 + len(rows) // 2000
+                    writer.write_table(rows.combine_chunks() if sliced else rows, ROW_GROUP)
+            size = sink.tell()
+        statistics = file_statistics(footers[0], self._schema, self._measured)
+        return AddAction(path, size, {"_period": period}, int(time.time() * 1000), True, statistics)

@@ -12,6 +12,9 @@ from reservoir.lake.rows import file_schema
 from reservoir.lake.storage import Folder
 
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+# Each table's last file list, for the whole process: programs often open a project for each query.
+_LISTED: dict[tuple[str, str], tuple[int, pa.Table]] = {}
+_MOST_LISTED = 256
 
 
 class Snapshot:
@@ -42,8 +45,14 @@ class Snapshot:
     @cached_property
     def files(self) -> pa.Table:
         """A row for each live file: path, size_bytes, num_records, partition._period, min.C and max.C."""
-        with self.folder.errors("read the log"):
-            return pa.table(self.handle.get_add_actions(flatten=True)).combine_chunks()
+        version, files = _LISTED.get(key := (self.folder.uri, self.table_id), (None, None))
+        if version != self.version:
+            with self.folder.errors("read the log"):
+                files = pa.table(self.handle.get_add_actions(flatten=True)).combine_chunks()
+            if len(_LISTED) >= _MOST_LISTED:
+                _LISTED.clear()
+            _LISTED[key] = (self.version, files)
+        return files
 
     @property
     def paths(self) -> list[str]:

@@ -1,7 +1,7 @@
 """The ranges of values that the log records for each file, for readers to skip files by."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -28,14 +28,14 @@ def measured_columns(facts: Facts) -> list[str]:
     return [name for number, name in enumerate(ordered) if number < _MEASURED_COLUMNS or name in always]
 
 
-def file_statistics(footer: "pq.FileMetaData", schema: pa.Schema, measured: Sequence[str]) -> str:
+def file_statistics(footer: "pq.FileMetaData", schema: pa.Schema, measured: Mapping[str, int]) -> str:
+    """`measured` has each column's place among the file's leaves."""
     lows: dict[str, object] = {}
     highs: dict[str, object] = {}
     nulls: dict[str, int] = {}
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-    leaves = {footer.schema.column(leaf).path: leaf for leaf in range(footer.num_columns)}
-    for name in measured:
-        parts = [group.column(leaves[name]).statistics for group in groups]
+    for name, leaf in measured.items():
+        parts = [group.column(leaf).statistics for group in groups]
         nulls[name] = sum(part.null_count for part in parts)
         if ranged := [part for part in parts if part.has_min_max]:
             low, high = min(part.min_raw for part in ranged), max(part.max_raw for part in ranged)

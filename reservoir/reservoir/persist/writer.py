@@ -101,7 +101,9 @@ class TopicWriter:
         self.settle()
         if self._records:
             # A backlog is committed as it is read, which keeps memory low and the cores busy.
-            due = (bool(self._behind) and self.buffered >= self._ripe) or now - self._first_buffered >= self._interval
+            due = (
+                bool(self._behind) and self.buffered >= self._ripe
+            ) or now - self._first_buffered >= self._interval
         else:  # an idle table commits too, now and then, so that its intervals become complete
             pause = max(self._interval, min(300, self.target.settings.lateness / 12))
             due = now - self._flushed >= pause and self.idle
