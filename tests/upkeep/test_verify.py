@@ -26,7 +26,9 @@ def stored_feed(make_project, count=10, **more):
 def tamper(project, name, change=lambda rows: rows, describe=lambda file: file):
     """Rewrite the table's rows, and what the log says of them."""
     head = project.lake.existing(name)
-    rows = change(pa.concat_tables(map(head.read, head.paths)))
+    files = head.files.to_pylist()
+    groups = (group for file in files for group in head.row_groups(file["path"], file["num_records"]))
+    rows = change(pa.concat_tables(groups))
     files = [describe(file) for file in stage(head.folder, head.facts, rows.to_batches())]
     project.lake.table(name).commit(Commit(head.table_id, {}, {}, files, head.paths))
 
