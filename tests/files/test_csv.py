@@ -221,3 +221,33 @@ def test_the_separator_is_found_among_values_that_hold_the_others(folder, rng):
         known = {f"c{n}": pa.string() for n in range(width)}
         table = folder.read(text.getvalue(), {"csv.header.rows": "1"}, known)
         assert [[cell or "" for cell in row.values()] for row in table.to_pylist()] == rows, text.getvalue()
+
+
+def orders_in(places):
+    rows = (f"{n},{place},{n}.50,2025-04-13,user{n}@example.com\n" for n, place in enumerate(places * 20))
+    return "id,place,total,day,email\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("places", "charset"),
+    [
+        (["Москва", "Казань"], "cp1251"),
+        (["Москва", "Казань"], "koi8-r"),
+        (["Москва", "Казань"], "cp866"),
+        (["Αθήνα", "Πάτρα"], "cp1253"),
+        (["Łódź", "Kraków", "Gdańsk", "Wrocław"], "cp1250"),
+        (["ירושלים", "חיפה"], "cp1255"),
+        (["台北市", "高雄市"], "big5"),
+    ],
+)
+def test_another_code_page_is_asked_about_and_not_garbled(folder, places, charset):
+    content = orders_in(places).encode(charset)
+    message = folder.refusal(content)
+    assert "line 2" in message
+    assert f"looks like {charset}: set `file.charset`" in message
+    assert folder.read(content, {"file.charset": charset})["place"].to_pylist() == places * 20
+
+
+@pytest.mark.parametrize("place", ["il va à Paris", "è vero", "Città", "Škoda", "Åsa", "€", "Conceição", "é"])
+def test_windows_1252_that_resembles_another_code_page_is_read(folder, place):
+    assert folder.read(orders_in([place]).encode("cp1252"))["place"].to_pylist() == [place] * 20

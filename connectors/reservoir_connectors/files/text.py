@@ -3,7 +3,7 @@
 import codecs
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,9 +12,13 @@ from reservoir_connectors.files.limits import BLOCK_BYTES, MAX_RECORD_BYTES
 
 log = logging.getLogger(__name__)
 
-# Only one single-byte code page: on a few accented letters, a choice among several is a coin toss.
-_CANDIDATES = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_CANDIDATES += ["cp1252", "cp932", "gb18030", "cp949"]
+_READ = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_READ += ["cp1252", "cp932", "gb18030", "cp949"]
+# These decode almost any bytes, and are too easily taken for one another to be read on a guess.
+_LATIN = ["cp1250", "cp1254", "cp1257"]
+_ASKED = [*_LATIN, "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp866", "koi8-r", "big5", "euc-jp"]
+_SAMPLE_BYTES = 2**16
+_SAMPLE_LEAD = 24
 _CONTEXT_BYTES = 1024
 
 
@@ -30,7 +34,7 @@ def utf8_blocks(path: Path, file: BinaryIO, charset: str | None) -> Iterator[byt
         line += block.count(b"\n")
         block = file.read(BLOCK_BYTES)
     block += file.read(_CONTEXT_BYTES)
-    charset = charset or _detect(path, block)
+    charset = charset or _detect(path, block, line)
     decoder = codecs.getincrementaldecoder(charset)()
     text = _decode(path, decoder, block, charset, line).removeprefix(codecs.BOM_UTF8)
     while block:
@@ -40,18 +44,41 @@ def utf8_blocks(path: Path, file: BinaryIO, charset: str | None) -> Iterator[byt
         text = _decode(path, decoder, block, charset, line)
 
 
-def _detect(path: Path, block: bytes) -> str:
+def _detect(path: Path, block: bytes, line: int) -> str:
     import chardet
 
-    first = re.search(rb"[^\x01-\x7f]", block)
-    start = max(0, first.start() - _CONTEXT_BYTES) // 4 * 4 if first else 0
-    found = chardet.detect(block[start:], max_bytes=2**16, include_encodings=_CANDIDATES)["encoding"]
-    charset = codecs.lookup(found or "utf-8").name
-    if not charset.startswith("utf"):
-        log.warning(
-            "%s is not Unicode, and is read as %s. If that is wrong, set `file.charset`.", path, found
-        )
-    return charset
+    first = found.start() if (found := re.search(rb"[^\x01-\x7f]", block)) else 0
+    sample = _sample(block, first)
+    guesses = chardet.detect_all(sample, ignore_threshold=True, include_encodings=_READ + _ASKED)
+    scores = {codecs.lookup(guess["encoding"] or "utf-8").name: guess["confidence"] for guess in guesses}
+    best = max(scores, key=scores.__getitem__)
+    if best.startswith("utf"):
+        return best
+    if not _beats_western(best, scores, sample):
+        best = "cp1252"
+    if best not in _READ:
+        problem = f"this is not Unicode or Windows-1252. It looks like {best}: set `file.charset` to that"
+        raise refusal(path, line + count_lines(block[:first]), f"{problem}, or to its real encoding.")
+    log.warning("%s is not Unicode, and is read as %s. If that is wrong, set `file.charset`.", path, best)
+    return best
+
+
+def _beats_western(rival: str, scores: Mapping[str, float], sample: bytes) -> bool:
+    """On a few accented letters the ranking is a coin toss, so only a clear lead counts."""
+    if rival not in _LATIN and not re.search(rb"[\x80-\xff]{2}", sample):
+        return False  # a lone `à` or `è` is a common word in Russian too
+    differs = sample.decode(rival, "replace") != sample.decode("cp1252", "replace")
+    return differs and scores[rival] > 2 * scores.get("cp1252", 0) + 0.01
+
+
+def _sample(block: bytes, first: int) -> bytes:
+    """The text around `first`, less the repeated and plain ASCII cells that would drown what tells."""
+    start = max(0, first - _SAMPLE_LEAD) // 4 * 4
+    text = block[start : start + _SAMPLE_BYTES]
+    if b"\0" in text:
+        return text
+    cells = dict.fromkeys(re.findall(rb'[^,;\t"\r\n]+.?', text[first - start :], re.DOTALL))
+    return text[: first - start] + b"".join(cell for cell in cells if not cell.isascii())
 
 
 def _decode(path: Path, decoder: codecs.IncrementalDecoder, block: bytes, charset: str, line: int) -> bytes:
