@@ -65,7 +65,7 @@ class Project:
 
     def lake_uri(self) -> str:
         uri = self.settings.lake.uri.removeprefix("file://")
-        return uri.rstrip("/") if "://" in uri else str(self.root / Path(uri).expanduser())
+        return uri.rstrip("/") if "://" in uri else str(self.root / at_home(uri))
 
     def cluster(self) -> "Cluster":
         from reservoir.kafka.cluster import Cluster
@@ -102,8 +102,13 @@ class Project:
             return result.arrow()
 
 
+def at_home(path: str | os.PathLike[str]) -> Path:
+    """Expand `~` as a shell does: a name such as `~draft.csv`, which is no user's, stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for such a name)
+
+
 def open_project(path: str | os.PathLike[str] = ".") -> Project:
-    root = Path(path).expanduser().resolve()
+    root = at_home(path).resolve()
     if not (root / SETTINGS_FILE).is_file():
         raise ReservoirError(
             f"{root} is not a project: it has no {SETTINGS_FILE}. "

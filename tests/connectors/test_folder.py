@@ -316,3 +316,21 @@ def test_any_mix_of_appends_copies_renames_and_crashes_yields_each_row_once(tmp_
             sent += reader.poll()
     sent += reader.poll()
     assert sorted(sent) == [k * 100 + n for k in range(3) for n in range(40)]
+
+
+def test_key_value_folders_add_columns_and_tell_equal_files_apart(tmp_path):
+    reader = Reader(tmp_path, {"finished.path": "done"})
+    folders = ["year=2024/month=01", "year=2024/month=10", "year=2025/month=01"]
+    for folder in [*folders, "archive"]:
+        (reader.folder / folder).mkdir(parents=True)
+        reader.put(f"{folder}/a.csv", "n\n1\n")
+    found = sorted((row["year"], row["month"], row["n"]) for row in reader.rows())
+    assert found == [(2024, "01", 1), (2024, "10", 1), (2025, "01", 1)]
+
+    reader.restart()
+    append(reader.folder / folders[0] / "a.csv", "2\n")
+    assert reader.rows() == [{"n": 2, "year": 2024, "month": "01"}]
+    for folder in folders:
+        settle(reader.folder / folder / "a.csv")
+    assert reader.rows() == []
+    assert sorted(tmp_path.glob("done/**/a.csv")) == [tmp_path / "done" / one / "a.csv" for one in folders]

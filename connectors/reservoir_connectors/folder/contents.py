@@ -56,10 +56,13 @@ class History:
         is_new = content.size > 0 and content.digest not in self._positions
         return is_new and self._longest.get(content.heads[-1], 0) > content.size
 
-    def survey(self, file: BinaryIO, size: int, cut: int) -> Survey:
-        """Identify a file's first `cut` bytes, and look for a base in its first `size`."""
+    def survey(self, file: BinaryIO, size: int, cut: int, folders: bytes = b"") -> Survey:
+        """Identify a file's first `cut` bytes, and look for a base in its first `size`.
+
+        The same bytes under other `folders` are another content.
+        """
         file.seek(0)
-        hasher = hashlib.sha256()
+        hasher = hashlib.sha256(folders + b"\0" if folders else b"")
         content, base = Content(0, "", ()), None
         heads: list[str] = []
         for power in range(size.bit_length()):

@@ -13,6 +13,13 @@ import pyarrow as pa
 
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.sources import Batch, Context, Position, Source
+from reservoir_connectors.files.folder_columns import (
+    FolderColumns,
+    Pairs,
+    folder_pairs,
+    names_a_column,
+    spelled,
+)
 from reservoir_connectors.files.read import read_file
 from reservoir_connectors.folder import rows, settings
 from reservoir_connectors.folder.contents import Content, History, Survey
@@ -27,6 +34,7 @@ class _File:
     """What is known of one file, for as long as its stamp stays the same."""
 
     path: Path
+    pairs: Pairs  # the `key=value` folders that it lies in
     stamp: Stamp
     settles_at: float  # on the monotonic clock
     unread_since: float
@@ -50,10 +58,11 @@ class FolderSource(Source):
         self._files: dict[str, _File] = {}
         self._unread: dict[str, tuple[Content, list[_File]]] = {}
         self._set_aside: dict[Path, str] = {}
+        self._columns = FolderColumns.of([], chosen.reading)
 
     def partitions(self) -> Sequence[str]:
         """The digests of contents with rows left to send, the oldest file first."""
-        self._files = {file.path.name: file for file in self._list()}
+        self._files = {str(file.path): file for file in self._list()}
         self._unread = {}
         for file in sorted(self._files.values(), key=lambda file: (file.stamp.modified_ns, file.stamp.size)):
             self._examine(file)
@@ -63,6 +72,10 @@ class FolderSource(Source):
             for content in (file.survey.base, file.survey.content):
                 if content and not self._history.is_done(content):
                     self._unread.setdefault(content.digest, (content, []))[1].append(file)
+        if self._unread:
+            self._columns = FolderColumns.of(
+                [file.pairs for file in self._files.values()], self._settings.reading
+            )
         return list(self._unread)
 
     def read(self, partition: str, start: Position | None) -> Iterator[Batch]:
@@ -76,11 +89,11 @@ class FolderSource(Source):
             if (skip := self._prepare(file, content, copy, start)) is None:
                 return
             try:
-                yield from self._batches(copy, content, skip, str(file.path))
+                yield from self._batches(copy, content, skip, file)
             except Unavailable:
                 raise
             except ReservoirError as error:
-                reason = str(error).replace(private, str(self._folder))
+                reason = str(error).replace(private, str(file.path.parent))
                 file.problem = reason if file.path.name in reason else f"{file.path}: {reason}"
 
     def committed(self) -> None:
@@ -88,6 +101,7 @@ class FolderSource(Source):
         for name, file in list(self._files.items()):
             if not (file.settled and file.survey and (folder := self._destination(file))):
                 continue
+            folder /= file.path.parent.relative_to(self._folder)
             try:
                 target = move_if_unchanged(file.path, file.stamp, folder)
             except OSError as error:
@@ -107,26 +121,38 @@ class FolderSource(Source):
         waiting = [file.settles_at for file in self._files.values() if self._is_waiting(file)]
         return max(max(waiting) - time.monotonic(), 0) + 0.01 if waiting else 0
 
-    def _list(self) -> Iterator[_File]:
+    def _entries(self, folder: Path) -> Iterator[os.DirEntry[str]]:
+        """What the folder holds, with the contents of its `key=value` folders in their place."""
         try:
-            with os.scandir(self._folder) as listing:
+            with os.scandir(folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
+            if folder != self._folder and isinstance(error, FileNotFoundError):
+                return
             raise ReservoirError(
-                f"Cannot list the folder {self._folder}: {error.strerror}. Create it, or change `input.path`."
+                f"Cannot list the folder {folder}: {error.strerror}. "
+                "Create it or check its permissions, or change `input.path`."
             ) from None
         for entry in entries:
+            if not (names_a_column(entry.name) and entry.is_dir(follow_symlinks=False)):
+                yield entry
+            elif not entry.name.startswith(".") and Path(entry) not in (self._finished, self._errors):
+                yield from self._entries(Path(entry))
+
+    def _list(self) -> Iterator[_File]:
+        for entry in self._entries(self._folder):
             try:
                 stamp = stamp_of(entry)
             except OSError:  # gone since the listing, or a link to nothing
                 continue
-            former = self._files.get(entry.name)
+            former = self._files.get(entry.path)
             if former and former.stamp == stamp:
                 yield former
             elif entry.is_file() and self._settings.takes(path := Path(entry.path)):
                 now, age = time.monotonic(), max(time.time() - stamp.modified_ns / 1e9, 0)
                 unread_since = former.unread_since if former and not former.survey else now
-                yield _File(path, stamp, now + self._settings.settle - age, unread_since)
+                pairs = folder_pairs(path, self._folder)
+                yield _File(path, pairs, stamp, now + self._settings.settle - age, unread_since)
 
     def _examine(self, file: _File) -> None:
         """Hash a file when it has changed, and once more when it settles."""
@@ -140,7 +166,7 @@ class FolderSource(Source):
             with file.path.open("rb") as stream:
                 shape = rows.shape_of(file.path, stream, self._settings.reading)
                 cut = size if file.settled else rows.end_of_whole_rows(stream, size, shape)
-                survey = self._history.survey(stream, size, cut)
+                survey = self._history.survey(stream, size, cut, spelled(file.pairs))
             if not self._may_be_half_a_copy(file, survey.content, now):
                 file.survey, file.problem = survey, None
         except FileNotFoundError:
@@ -169,7 +195,7 @@ class FolderSource(Source):
         with copy.open("r+b") as stream:
             # A content that has been begun goes on from its own position, whatever else is known.
             size = content.size if start else copy.stat().st_size
-            survey = self._history.survey(stream, size, content.size)
+            survey = self._history.survey(stream, size, content.size, spelled(file.pairs))
             base = None if start else survey.base
             if survey.content != content or (base and not self._history.is_done(base)):
                 file.survey = None
@@ -181,15 +207,15 @@ class FolderSource(Source):
             shape = rows.shape_of(copy, stream, self._settings.reading)
             return max(self._history.rows(base) - rows.splits_a_row(stream, base.size, shape), 0)
 
-    def _batches(self, copy: Path, content: Content, skip: int, origin: str) -> Iterator[Batch]:
+    def _batches(self, copy: Path, content: Content, skip: int, file: _File) -> Iterator[Batch]:
         options, known, step = self._settings.reading, self._context.columns(), self._settings.batch_size
         with copy.open("rb") as stream:
             shape = rows.shape_of(copy, stream, options)
         if shape == "binary":
             # Only text is checked before its first row. Rows sent before a fault would come twice.
             deque(read_file(copy, options, known), 0)
-        passed = 0
-        for batch in read_file(copy, options, known):
+        passed, origin = 0, str(file.path)
+        for batch in self._columns.add(read_file(copy, options, known), file.path, file.pairs, known):
             for offset in range(max(skip - passed, 0), len(batch), step):
                 part = batch.slice(offset, step)
                 position = self._history.position(content, passed + offset + len(part), done=False)
