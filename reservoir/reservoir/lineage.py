@@ -3,6 +3,7 @@
 SQLAlchemy is slow to import, so the functions import it when called.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,16 +24,20 @@ class Edge:
 
 def record(project: Project, source: Node, target: Node) -> None:
     """Note that data flows from `source` into `target`. Repeating this changes nothing."""
+    record_all(project, [source], target)
+
+
+def record_all(project: Project, sources: Sequence[Node], target: Node) -> None:
+    """As `record` for each source, in one transaction."""
     from sqlalchemy.dialects.sqlite import insert
 
     from reservoir.store.database import transaction
     from reservoir.store.tables import lineage
 
-    row = insert(lineage).values(
-        source_kind=source.kind, source_name=source.name, target_kind=target.kind, target_name=target.name
-    )
-    with transaction(project) as connection:
-        connection.execute(row.on_conflict_do_nothing())
+    into_target = insert(lineage).values(target_kind=target.kind, target_name=target.name)
+    if rows := [{"source_kind": source.kind, "source_name": source.name} for source in sources]:
+        with transaction(project) as connection:
+            connection.execute(into_target.on_conflict_do_nothing(), rows)
 
 
 def upstream(project: Project, node: Node) -> list[Edge]:

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from deltalake.transaction import AddAction
 from msgspec.structs import replace
 
@@ -22,12 +23,13 @@ from reservoir.lake.rows import Rows, arrange, merge_all
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.table import Commit, Superseded
 from reservoir.lake.types import INSTANT, describe, written_schema
-from reservoir.lineage import Node, record
+from reservoir.lineage import Node, record_all
 from reservoir.naming import table_settings
 from reservoir.plugins import plugins
 from reservoir.project import Project
 from reservoir.settings import Period
 from reservoir.sources import Input
+from reservoir.upkeep.delta_log import LOG, DeltaLog, commit_path
 
 OnChange = Literal["refuse", "append", "replace"]
 BUFFER = 128 * 2**20
@@ -93,6 +95,22 @@ def _wanted(
     return wanted
 
 
+def _all_marks(head: Snapshot) -> dict[str, int]:
+    """One pass over the log. `Snapshot.mark` makes one for each key, and a load asks for four keys a file."""
+    files = head.folder.filesystem
+    base = max((number for number in DeltaLog(head.folder).checkpoints if number <= head.version), default=-1)
+    marks = []
+    with head.folder.errors("read the log"):
+        if base >= 0:
+            with files.open_input_file(f"{LOG}/{base:020}.checkpoint.parquet") as source:
+                marks = pq.ParquetFile(source).read(["txn"])["txn"].drop_null().to_pylist()
+        for version in range(base + 1, head.version + 1):
+            with files.open_input_file(commit_path(version)) as source:
+                actions = map(json.loads, source.read().splitlines())
+            marks += (action["txn"] for action in actions if "txn" in action)
+    return {mark["appId"]: mark["version"] for mark in marks}
+
+
 @dataclass
 class _Loading:
     project: Project
@@ -107,9 +125,10 @@ class _Loading:
     def __post_init__(self) -> None:
         self.table = self.project.lake.table(self.name)
         self.result = Loaded(self.name)
+        self.stored = _all_marks(self.before) if self.before else {}
 
     def mark(self, key: str) -> int | None:
-        return self.marks.get(key, self.before.mark(key) if self.before and key not in self.marks else None)
+        return self.marks.get(key, self.stored.get(key))
 
     def plan(self, source: Input, digest: str, on_change: OnChange) -> None:
         epoch = self.mark(CONTENT.format(digest))
@@ -162,8 +181,8 @@ class _Loading:
         note += f" and {len(self.pending) - 3} more" if len(self.pending) > 3 else ""
         table_id = (self.before or head).table_id
         self.table.commit(Commit(table_id, expect, self.marks, self.files, removed, note))
-        for _, source, _ in self.pending:
-            record(self.project, Node("file", source.name), Node("table", self.name))
+        sources = [Node("file", source.name) for _, source, _ in self.pending]
+        record_all(self.project, sources, Node("table", self.name))
         self.result.inputs = len(self.pending)
         return self.result
 
