@@ -9,6 +9,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.serialization import MessageField
 
 from reservoir import ReservoirError
+from reservoir.persist.worker import Worker
 from support import run_cli, wait_until
 from topics import IDS, TIME, field, make_feed, record_schema
 
@@ -173,11 +174,19 @@ def test_alternating_schemas_and_months_give_one_file_a_month(make_project):
 def test_a_record_a_day_for_years_is_stored_under_a_small_budget(make_project):
     feed = make_feed(make_project, 'event_time = "at"\npartition = "day"', '[persist]\nmemory = "1MB"')
     start = datetime(2010, 1, 1, tzinfo=UTC)
-    feed.send(*({"id": day, "at": start + timedelta(days=day)} for day in range(5113)), schema=TIMED)
+    days = ({"id": day, "at": start + timedelta(days=day)} for day in range(5113))
+    feed.send(*days, schema=TIMED, key="k" * 500)
+    worker = Worker(feed.project, feed.cluster, lambda topic, problem: None)
+    worker.assign({feed.topic: [0]})
 
-    assert feed.settled("select count(distinct id), count(distinct _period), max(_period) from {t}") == [
-        (5113, 5113, "2023-12-31")
-    ]
+    while worker.records < 5113:
+        worker.step()
+        writer = worker.writers[feed.topic]
+        assert writer.buffered + writer.committing <= feed.project.settings.persist.memory
+    worker.close()
+
+    sql = "select count(distinct id), count(distinct _period), max(_period) from {t}"
+    assert feed.values(sql, committed=True) == [(5113, 5113, "2023-12-31")]
 
 
 @pytest.mark.parametrize(
@@ -273,3 +282,20 @@ def test_a_topic_in_another_format_stops_by_name_unless_it_is_declared_avro(make
     declared = make_feed(make_project, 'format = "avro"')
     declared.send(b"a,b,c")
     assert declared.settled("select value from {t}__rejects") == [(b"a,b,c",)]
+
+
+def test_an_avro_key_without_fields_is_a_key_like_any_other(make_project):
+    feed = make_feed(make_project)
+    feed.send_ids([1, 2], key=feed.encode({}, record_schema(), MessageField.KEY))
+
+    assert feed.settled("select id from {t}_current") == [(2,)]
+
+
+def test_an_event_time_in_text_goes_to_its_period_in_utc_however_its_zone_is_spelt(make_project):
+    feed = make_feed(make_project, 'event_time = "at"\npartition = "hour"')
+    endings = ["T00:30:00+01", " 00:30:00.5+01:00", "t00:30+0100", "T05:15:00+05:30", "T00:30:00Z", ""]
+    feed.send(*(json.dumps({"at": f"2021-01-01{ending}"}).encode() for ending in endings))
+
+    periods = feed.settled("select _period from {t} order by _offset")
+
+    assert periods == [("2020-12-31T23",)] * 4 + [("2021-01-01T00",)] * 2

@@ -126,3 +126,19 @@ def test_current_unwraps_debezium_and_applies_deletes_and_truncates(make_project
     change("c", 5, "kept")
 
     assert feed.settled("select id, name from {t}_current order by id") == [(3, "new"), (5, "kept")]
+
+
+def test_current_follows_a_captured_table_whose_columns_change_or_clash(make_project):
+    feed = make_feed(make_project)
+    for row, after in [
+        (nested("Value", id="int", op="string", _offset="long"), {"id": 1, "op": "x", "_offset": 77}),
+        (nested("Value", id="long", size="long"), {"id": 2, "size": 5}),
+    ]:
+        feed.persist()
+        schema = record_schema(after=["null", row], source=nested("Source", lsn="long"), op="string")
+        feed.send({"after": after, "source": {"lsn": 1}, "op": "c"}, schema=schema, key=str(after["id"]))
+
+    assert feed.settled("select id, op, size, _offset__field, _offset from {t}_current order by id") == [
+        (1, "x", None, 77, 0),
+        (2, None, 5, None, 1),
+    ]

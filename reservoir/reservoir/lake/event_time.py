@@ -76,8 +76,12 @@ def _microseconds(values: pa.Array, kind: str) -> pa.Array:
 
 def _parsed(text: pa.Array) -> pa.Array:
     """ISO 8601 text as microseconds, to the minute; null for any other text."""
-    pattern = r"^(?P<day>\d{4}-\d\d-\d\d)(?:[T ](?P<time>\d\d:\d\d)[:\d.,]* ?(?P<zone>[+-]\d\d:?\d\d)?)?"
+    pattern = (
+        r"^(?P<day>\d{4}-\d\d-\d\d)(?:[Tt ](?P<time>\d\d:\d\d)[:\d.,]* ?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
+    )
     day, time, zone = pc.extract_regex(text, pattern).flatten()
-    time, zone = pc.if_else(pc.equal(time, ""), "00:00", time), pc.if_else(pc.equal(zone, ""), "+0000", zone)
-    whole = pc.binary_join_element_wise(day, time, pc.replace_substring(zone, ":", ""), " ")
+    time, zone = pc.if_else(pc.equal(time, ""), "00:00", time), pc.if_else(pc.equal(zone, ""), "+", zone)
+    whole = pc.binary_join_element_wise(
+        day, time, pc.ascii_rpad(pc.replace_substring(zone, ":", ""), 5, "0"), " "
+    )
     return pc.strptime(whole, "%Y-%m-%d %H:%M %z", "us", error_is_null=True).view(pa.int64())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from reservoir.lake.columns import KEY_FIELDS, NO_SCHEMA, SYSTEM_NAMES, Column, Columns, Type, merge
+from reservoir.lake.columns import SYSTEM_NAMES, Columns, Type, merge
 from reservoir.lake.types import INSTANT, entries, stored_type, to_stored, with_fields, with_items
 
 HEADERS = pa.list_(pa.struct([("key", pa.string()), ("value", pa.binary())]))
@@ -65,11 +65,6 @@ def arrange(rows: Rows, columns: Columns, epoch: int | None = None) -> pa.Record
     for field in list(SYSTEM)[:-1]:
         arrays.append(system[field.name] if field.name in system else pa.nulls(len(rows), field.type))
     return pa.RecordBatch.from_arrays(arrays, [*(column.name for column in columns), *SYSTEM_NAMES[:-1]])
-
-
-def key_column(fields: Columns) -> Column:
-    """The column that holds a decoded Avro key."""
-    return Column(KEY_FIELDS, KEY_FIELDS, Type("struct", fields=fields), {KEY_FIELDS: (NO_SCHEMA,)})
 
 
 def _placed(values: list[pa.Array], fields: Columns, columns: Columns, length: int) -> list[pa.Array]:

@@ -15,7 +15,7 @@ from reservoir.lake.columns import KEY_FIELDS, NO_SCHEMA, Columns
 from reservoir.lake.facts import Encoding
 from reservoir.lake.periods import Numbers
 from reservoir.lake.rejects import REJECT_FIELDS
-from reservoir.lake.rows import Rows, key_column
+from reservoir.lake.rows import Rows
 from reservoir.lake.types import describe
 from reservoir.naming import table_settings
 from reservoir.project import Project
@@ -104,7 +104,7 @@ class TopicDecoder:
             if key is None:
                 _convert(decoded, group, fields, columns, schema_id)
             else:
-                with_key = (*fields, key_column(describe(key.type)))
+                with_key = (*fields, *describe([pa.field(KEY_FIELDS, key.type)]))
                 _convert(decoded, group, with_key, [*columns, key], schema_id)
 
     def _keys(self, keys: pa.Array) -> Iterator[tuple[Numbers | None, "pa.Array | None"]]:

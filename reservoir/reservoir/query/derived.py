@@ -23,8 +23,9 @@ def current_rows(table: str, columns: Columns) -> str:
         return f"SELECT * FROM ({latest}) WHERE NOT _deleted"
     order = [f"source.{clock}" for clock in ("lsn", "ts_us", "ts_ms") if _source_has(columns, clock)]
     ours, theirs = (listed(f"{side}.{part}" for part in [*order, "_timestamp"]) for side in ("live", "cut"))
+    system = [*[KEY_FIELDS] * keyed, *SYSTEM_NAMES]
     return f"""
-        SELECT unnest(live.after), {listed([*[KEY_FIELDS] * keyed, *SYSTEM_NAMES])} FROM ({latest}) live
+        SELECT {_after_fields(columns, system)}, {listed(system)} FROM ({latest}) live
         WHERE op IN ('c', 'r', 'u') AND NOT EXISTS (
             SELECT 1 FROM {name(table)} cut WHERE cut.op = 't' AND CASE
                 WHEN live._epoch <> cut._epoch THEN live._epoch < cut._epoch
@@ -41,6 +42,14 @@ def _is_change_capture(columns: Columns) -> bool:
     return all(
         any(column.type.kind == kind for column in find(columns, label)) for label, kind in wanted.items()
     )
+
+
+def _after_fields(columns: Columns, system: list[str]) -> str:
+    """As in a table, a field that is named like a system column gives way to it."""
+    labels = {field.label for after in find(columns, "after") for field in after.type.fields}
+    clashing = {label.lower(): label for label in sorted(labels) if label.lower() in system}
+    renames = listed(f"{name(label)} AS {name(label + '__field')}" for label in clashing.values())
+    return f"after.* RENAME ({renames})" if renames else "after.*"
 
 
 def _source_has(columns: Columns, clock: str) -> bool:
