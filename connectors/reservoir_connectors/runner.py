@@ -33,6 +33,8 @@ def drain(project: Project, config: Config, on_rows: Callable[[int], None] = lam
                 passing = isinstance(error, Unavailable) and not isinstance(error, StackStopped)
                 if not passing or time.monotonic() - run.failing_since > PATIENCE:
                     raise
+                if run.failures == 1:
+                    log.info("Connector %s met a failure, and retries for %.0f s.", config.name, PATIENCE)
                 time.sleep(wait)
     if problems:
         raise ReservoirError(
@@ -84,7 +86,7 @@ class _Run:
         self.recorder = Recorder(self.file)
         self.rows = 0
         self.failing_since = 0.0
-        self._failures = 0
+        self.failures = 0
         self._total: int | None = None
         self._reported: str | None = ""  # unlike any report, so that the first is always made
 
@@ -108,17 +110,17 @@ class _Run:
 
     def failed(self, problem: str) -> float:
         """Record a failure, and return how long to wait before the next try."""
-        if not self._failures:
+        if not self.failures:
             self.failing_since = time.monotonic()
-        self._failures += 1
+        self.failures += 1
         gc.collect()  # earlier failures' tracebacks hold Kafka clients, with their threads and sockets
         self.recorder.found("retrying", [problem])
         self._tell()
-        return back_off(self._failures)
+        return back_off(self.failures)
 
     def _round(self, task: Task, interrupted: Callable[[], bool]) -> None:
         def on_commit() -> None:
-            self._failures = 0
+            self.failures = 0
             self.recorder.committed(task.outbox.rows_sent)
             self._count(task.outbox.rows_sent)
 
@@ -126,7 +128,7 @@ class _Run:
         self.recorder.connected(task.outbox.rows_sent)
         self._count(task.outbox.rows_sent)
         task.send_round(interrupted, on_commit)
-        self._failures = 0
+        self.failures = 0
         self.recorder.found("running", task.problems())
         self._tell()
 

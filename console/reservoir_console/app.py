@@ -19,7 +19,8 @@ def console_app(project: Project) -> FastAPI:
         tables = "".join(f"  {name}\n" for name in project.lake.names()) or "  none yet\n"
         return PlainTextResponse(
             f"Reservoir project {project.name}\n\nTables:\n{tables}\n"
-            'Query them with POST /api/query, the body {"sql": "..."} and the header\n'
+            'Query them with POST /api/query, the body {"sql": "..."} and the headers\n'
+            "Content-Type: application/json and\n"
             "Authorization: Bearer <token>. `reservoir env` prints the token.\n",
             headers={"Cache-Control": "no-store"},
         )

@@ -32,5 +32,11 @@ def main() -> None:
     try:
         cli(prog_name="reservoir")
     except (ReservoirError, OSError) as error:
-        note(f"Error: {error}")
+        note(f"Error: {_plainly(error)}")
         sys.exit(1)
+
+
+def _plainly(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"Cannot use {error.filename}: {error.strerror}. Check that path and its permissions."
+    return str(error)

@@ -1,6 +1,7 @@
 """The demo: New York's flights of 2013, from files through Kafka into the lake, and then in SQL."""
 
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -17,9 +18,10 @@ from reservoir.errors import ReservoirError
 from reservoir.persist.catch_up import catch_up
 from reservoir.process import calm_collector
 from reservoir.progress import note, progress_bars
-from reservoir.project import SETTINGS_FILE, Project, open_project
+from reservoir.project import SETTINGS_FILE, Project, at_home, open_project
 from reservoir.query.engine import run_query
 from reservoir.roles import Duty
+from reservoir.state import LocalState
 from reservoir_connectors.configs import read_config
 from reservoir_connectors.runner import drain
 from reservoir_console.output import print_result
@@ -90,6 +92,8 @@ def run_demo(folder: Path) -> Project:
 
 
 def _create(folder: Path) -> Project:
+    folder = at_home(folder)
+    _refuse_borrowed_stack(folder)
     settings = folder / SETTINGS_FILE
     if settings.exists() and MARK not in settings.read_text():
         raise ReservoirError(f"{folder} holds another project. Give the demo a folder of its own.")
@@ -109,6 +113,17 @@ def _create(folder: Path) -> Project:
             shutil.copyfile(Path(package.origin).parent / "data" / data.file, root / "in" / ".part")
             (root / "in" / ".part").replace(copy)
     return open_project(root)
+
+
+def _refuse_borrowed_stack(folder: Path) -> None:
+    """Exported, another project's `reservoir env` would send the flights to that project's broker and lake."""
+    token, lake = os.environ.get("RESERVOIR_TOKEN"), os.environ.get("RESERVOIR_LAKE_URI")
+    own = LocalState(folder / "data").saved_secrets()
+    if token and lake and not (own and own.token == token):
+        raise ReservoirError(
+            "This shell holds another project's `reservoir env`, so the demo would fill that project's "
+            "broker and lake. Unset the RESERVOIR_ variables, or use a new shell."
+        )
 
 
 def _connector(project: Project, data: Dataset) -> Path:
@@ -172,9 +187,15 @@ def _answer(project: Project, committed: bool) -> None:
         if shutil.which("reservoir")
         else shlex.quote(str(Path(sys.executable).with_name("reservoir")))
     )
+    more = (
+        "up --detach    # then copy more files into in/flights, and query again"
+        if _connector(project, DATASETS[0]).exists()
+        else "load in/flights --table flights --null NA    # after copying more files there"
+    )
     print(
         f"\nWhat to try next, after `cd {shlex.quote(str(project.root))}`:\n\n"
         f'  {command} query "select dest, count(*) from flights group by 1 order by 2 desc limit 5"\n'
         f"  {command} table show flights\n"
-        f"  {command} up --detach    # then copy more files into in/flights, and query again\n"
+        f"  {command} {more}\n",
+        flush=True,
     )

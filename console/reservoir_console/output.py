@@ -3,17 +3,32 @@
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from reservoir.progress import note
+from reservoir.progress import note, progress_bars
 
 if TYPE_CHECKING:
     from reservoir.query.engine import Result
 
 GRID_ROWS = 1000
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[..., None]]:
+    """Yield the `update` of one bar. It leaves no trace if the work fails, so that the error stands alone."""
+    with progress_bars() as bars:
+        bar = bars.add_task(printable(label), total=None)
+        try:
+            yield partial(bars.update, bar)
+        except Exception:
+            bars.live.transient = bars.disable = True
+            bars.live.stop()
+            raise
 
 
 def print_json(report: object) -> None:

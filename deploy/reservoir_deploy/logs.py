@@ -23,6 +23,7 @@ def log_to(handler: logging.Handler) -> None:
     logging.basicConfig(level=logging.INFO, format=layout, handlers=[handler], force=True)
     for chatty in ("httpx", "httpx2"):  # they log the URL of every request, credentials included
         logging.getLogger(chatty).setLevel(logging.WARNING)
+    logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def last_words(log: Path) -> str:

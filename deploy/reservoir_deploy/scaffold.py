@@ -4,7 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
-from reservoir.project import SETTINGS_FILE, Project, open_project
+from reservoir.project import SETTINGS_FILE, Project, at_home, open_project
 
 FOLDERS = ("connectors", "views", "vault", "flows", "jobs")
 
@@ -31,7 +31,7 @@ name = "{name}"  # prefixes this project's consumer groups, transactional ids an
 
 def init_project(folder: Path) -> Project:
     """Create whatever part of a project is missing in `folder`. What is there already is kept."""
-    root = folder.expanduser().resolve()
+    root = at_home(folder).resolve()
     for name in FOLDERS:
         (root / name).mkdir(parents=True, exist_ok=True)
     if not (root / SETTINGS_FILE).exists():

@@ -129,6 +129,9 @@ def _check_keys(written: object, kind: Any, prefix: str) -> None:
         return
     if get_origin(kind) is dict:
         for name, value in written.items():
+            if kind == Options and isinstance(value, dict):
+                dotted = f"{name}.{next(iter(value), '')}"
+                raise ValueError(f'a key with dots in [{prefix.rstrip(".")}] needs quotes, as in "{dotted}".')
             _check_keys(value, get_args(kind)[1], f"{prefix}{name}.")
     elif isinstance(kind, type) and issubclass(kind, Section):
         known = get_type_hints(kind)
@@ -169,6 +172,8 @@ def _expand(written: Any, environment: Mapping[str, str]) -> Any:
 
 
 def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
+    if not settings.lake.uri.strip():
+        raise ValueError('`lake.uri` is empty. Name a folder or a URL, or leave it out for "data/lake".')
     if settings.registry.url and settings.registry.builtin:
         raise ValueError("[registry] has both `url` and `builtin = true`. Keep one.")
     if settings.local_broker:

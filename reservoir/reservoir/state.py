@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from reservoir.durable import replace_file
+from reservoir.errors import ReservoirError
 
 USERNAME = "reservoir"
 
@@ -33,7 +34,12 @@ class LocalState:
 
     def saved_secrets(self) -> Secrets | None:
         path = self._folder / "secrets.json"
-        return msgspec.json.decode(path.read_bytes(), type=Secrets) if path.exists() else None
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=Secrets) if path.exists() else None
+        except msgspec.DecodeError:
+            raise ReservoirError(
+                f"{path} is damaged. Run `reservoir down` and delete it, to get a new password and token."
+            ) from None
 
     def secrets(self) -> Secrets:
         """Generated on first use, and the same from then on."""

@@ -136,5 +136,9 @@ async def _explain_status(request: Request, error: HTTPException) -> JSONRespons
 
 async def _explain_bad_request(request: Request, error: RequestValidationError) -> JSONResponse:
     """Names the faulty parts without repeating their values, which may be secret."""
+    if isinstance(error.body, bytes):
+        return error_response(
+            422, "Bad request. Send JSON, with the header `Content-Type: application/json`."
+        )
     faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
     return error_response(422, f"Bad request. {'; '.join(faults)}.")

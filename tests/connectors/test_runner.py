@@ -285,3 +285,9 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(orders):
     assert status(orders).rows_sent == total
     assert list(orders.folder.iterdir()) == []
     assert list(orders.project.state.folder("connect", "scratch").iterdir()) == []
+
+
+def test_a_bounded_run_names_a_bad_file_once(orders):
+    orders.put("bad.csv", 'a,b\n1,"x\n')
+    failed = run_cli(orders.project.root, "connect", "run", "orders", "--until-caught-up", check=False)
+    assert (failed.returncode, failed.stderr.count("bad.csv")) == (1, 1)

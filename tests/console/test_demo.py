@@ -38,8 +38,10 @@ def test_the_demo_stores_the_five_tables_once_whichever_route_came_first(tmp_pat
     first = demo(tmp_path, java)
     assert "American Airlines" in first.stdout
     assert ("Going without Kafka" in first.stderr) != java
+    assert ("up --detach" in first.stdout, "load in/flights" in first.stdout) == (java, not java)
 
-    assert demo(tmp_path, not java).stdout == demo(tmp_path, java).stdout == first.stdout
+    runs = [first, demo(tmp_path, not java), demo(tmp_path, java)]
+    assert len({run.stdout.partition("What to try next")[0] for run in runs}) == 1  # the rest depends on PATH
 
     project = check_tables(tmp_path)
     assert project.lake.existing("flights").facts.writer == ("topic flights" if java else "load")

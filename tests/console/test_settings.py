@@ -28,6 +28,8 @@ def test_help_loads_no_heavy_library():
         ('[tables.a]\ntopic = "x"\n[tables.b]\ntopic = "x"', "both name topic x"),
         ('[kafka]\nbootstrap_servers = "127.0.0.1:1"', "[registry] needs"),
         ('[lake]\nuri = "${env:NOT_SET_ANYWHERE}"', "NOT_SET_ANYWHERE is not set"),
+        ('[lake]\nuri = ""', "`lake.uri` is empty"),
+        ('[kafka.client]\nsasl.password = "x"', 'needs quotes, as in "sasl.password"'),
         ("[lake", "not valid TOML"),
     ],
 )

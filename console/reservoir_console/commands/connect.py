@@ -7,10 +7,10 @@ import click
 
 from reservoir.errors import ReservoirError
 from reservoir.process import calm_collector
-from reservoir.progress import note, progress_bars
+from reservoir.progress import note
 from reservoir.project import Project
 from reservoir_console.options import json_option, with_project, yes_option
-from reservoir_console.output import print_grid, print_json, printable
+from reservoir_console.output import print_grid, print_json, printable, progress_bar
 
 if TYPE_CHECKING:
     from reservoir_connectors.catalog import Listing
@@ -161,9 +161,9 @@ def run(project: Project, name: str, until_caught_up: bool) -> None:
         note(f"Connector {name} is filling topic {config.topic}. Ctrl-C stops it.")
         follow(project, config, threading.Event())
         return
-    with progress_bars() as bars:
-        bar = bars.add_task(name, total=None)
-        rows = drain(project, config, lambda rows: bars.advance(bar, rows))
+    log.addFilter(lambda entry: entry.levelno != logging.WARNING)  # the closing error lists what stands
+    with progress_bar(name) as update:
+        rows = drain(project, config, lambda rows: update(advance=rows))
     print(f"Sent {rows:,} rows to topic {config.topic}.")
 
 

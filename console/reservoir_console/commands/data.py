@@ -1,5 +1,6 @@
 """Commands that move and read data: `demo`, `load`, `persist` and `query`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,22 +8,27 @@ import click
 
 from reservoir.access import OWNER
 from reservoir.errors import ReservoirError
-from reservoir.progress import note, progress_bars
+from reservoir.progress import note
 from reservoir.project import Project
 from reservoir.settings import Period
 from reservoir_console.commands.stack import run_in_foreground
 from reservoir_console.options import json_option, with_project
-from reservoir_console.output import print_json, print_result
+from reservoir_console.output import print_json, print_result, progress_bar
 
 
 @click.command()
-@click.argument("folder", metavar="[DIR]", type=Path, default=Path("reservoir-demo"))
+@click.argument("folder", metavar="[DIR]", type=Path, required=False)
+@click.option("--project", "named", type=Path, metavar="DIR", help="The same as DIR.")
 @click.option("--serve", is_flag=True, help="Keep the project running afterwards.")
-def demo(folder: Path, serve: bool) -> None:
-    """Create the flights project and run it end to end."""
+@click.pass_obj
+def demo(default: Path, folder: Path | None, named: Path | None, serve: bool) -> None:
+    """Create the flights project and run it end to end.
+
+    DIR defaults to `reservoir-demo`.
+    """
     from reservoir_console.demo import run_demo
 
-    project = run_demo(folder)
+    project = run_demo(folder or named or (Path("reservoir-demo") if default == Path() else default))
     if serve:
         run_in_foreground(project, None)
 
@@ -61,8 +67,7 @@ def load(
         raise click.UsageError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
     given = dict(option.split("=", 1) for option in options)
     inputs = loading.find_inputs(source, given | ({"null.values": json.dumps(nulls)} if nulls else {}))
-    with progress_bars() as bars:
-        bar = bars.add_task(f"Loading {table}", total=None)
+    with progress_bar(f"Loading {table}") as update:
         loaded = loading.load(
             project,
             inputs,
@@ -70,7 +75,7 @@ def load(
             event_time=event_time,
             partition=partition,
             on_change="append" if append else "replace" if replace else "refuse",
-            on_rows=lambda count: bars.update(bar, completed=count),
+            on_rows=lambda count: update(completed=count),
         )
     if as_json:
         print_json(loaded)
@@ -91,14 +96,13 @@ def persist(project: Project, topic: str, until_caught_up: bool, workers: int | 
     """Store one topic in its table, in the foreground."""
     from reservoir.persist import foreground
 
-    with progress_bars() as bars:
-        bar = bars.add_task(f"Persisting {topic}", total=None)
+    with progress_bar(f"Persisting {topic}") as update:
         finished = foreground.persist(
             project,
             topic,
             workers,
             until_caught_up,
-            lambda done, expected: bars.update(bar, completed=done, total=expected or None),
+            lambda done, expected: update(completed=done, total=expected or None),
         )
     if until_caught_up and not finished:
         raise ReservoirError("Stopped before the table had caught up. What was read is stored.")
@@ -117,7 +121,7 @@ def query(project: Project, sql: str, form: str, committed: bool, verbatim: bool
     from reservoir.query.engine import run_query
     from reservoir.query.formats import csv_chunks, json_chunks
 
-    with run_query(project, sys.stdin.read() if sql == "-" else sql, OWNER, committed=committed) as result:
+    with run_query(project, _sql_text(sql), OWNER, committed=committed) as result:
         for text in result.notes:
             note(text)
         if as_json or form == "json":
@@ -126,6 +130,15 @@ def query(project: Project, sql: str, form: str, committed: bool, verbatim: bool
             sys.stdout.buffer.writelines(csv_chunks(result.relation, verbatim))
         else:
             print_result(result)
+
+
+def _sql_text(argument: str) -> str:
+    try:
+        return (sys.stdin.buffer.read() if argument == "-" else os.fsencode(argument)).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ReservoirError(
+            f"The query is not UTF-8 text, at byte {error.start + 1}. Save it as UTF-8."
+        ) from None
 
 
 COMMANDS = [demo, load, persist, query]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from reservoir.progress import note
-from reservoir.project import SETTINGS_FILE, Project, open_project
+from reservoir.project import SETTINGS_FILE, Project, at_home, open_project
 from reservoir.state import LocalState
 from reservoir_console.options import json_option, with_project
 from reservoir_console.output import print_grid, print_json, printable
@@ -25,7 +25,7 @@ def with_root(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--project", "folder", type=Path, metavar="DIR", help="The project's folder.")
     @functools.wraps(command)
     def run(folder: Path | None, **arguments: Any) -> None:
-        root = (folder or click.get_current_context().obj).expanduser().resolve()
+        root = at_home(folder or click.get_current_context().obj).resolve()
         if not (root / SETTINGS_FILE).is_file():
             open_project(root)  # says that this is no project, and what to do
         command(root, **arguments)
