@@ -10,7 +10,7 @@ from reservoir.errors import Unavailable
 from reservoir.lake import table as lake_table
 from reservoir.persist.marks import complete_until, reopened_key
 from reservoir.persist.worker import Worker
-from support import free_port, wait_until
+from support import free_port, run_cli, wait_until
 from topics import TIME, make_feed, record_schema
 
 
@@ -157,6 +157,22 @@ def test_a_deleted_table_is_filled_again_from_the_start(make_project, start_work
     feed.send_ids([3])
 
     step_until(worker, lambda: feed.stored_ids() == [0, 1, 2, 3])
+
+
+def test_the_rejects_of_a_deleted_table_and_topic_do_not_come_back(make_project):
+    feed = make_feed(make_project)
+    feed.send(b"old", {"id": 1})
+    feed.persist()
+    feed.project.lake.folder.filesystem.delete_dir(feed.table)
+    feed.recreate()
+    aborted = feed.transaction()
+    feed.send_ids([2], producer=aborted)
+    aborted.abort_transaction()
+    feed.send(b"new", {"id": 3})
+    wait_until(feed.rows)
+
+    assert feed.settled("select _epoch, value from {t}__rejects") == [(0, b"new")]
+    run_cli(feed.project.root, "table", "verify", feed.table)
 
 
 def test_a_few_records_and_then_silence_are_committed_when_the_interval_ends(make_project, start_worker):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +69,7 @@ class Target:
         self.head = head
         epoch = head.facts.topic_ids.index(self.topic.id)
         if span.decoded.rejects:
-            self._store_rejects(span.decoded.rejects, epoch)
+            self._store_rejects(span.decoded.rejects, head.facts.topic_ids)
         batches = [arrange(rows, head.facts.columns, epoch) for rows in span.decoded.rows]
         span.decoded.rows.clear()
         marks = {**span.marks, **self._reopened(head, batches)}
@@ -85,9 +86,10 @@ class Target:
             facts.with_topic_id(self.topic.id), columns=columns, encoding=facts.encoding or span.encoding
         )
 
-    def _store_rejects(self, rejects: list[Rows], epoch: int) -> None:
+    def _store_rejects(self, rejects: list[Rows], topic_ids: tuple[str, ...]) -> None:
         table = self._project.lake.table(self.name + REJECTS)
-        head = table.amend(REJECT_FACTS, lambda facts: facts)
+        head = table.amend(REJECT_FACTS, lambda facts: reduce(Facts.with_topic_id, topic_ids, facts))
+        epoch = head.facts.topic_ids.index(self.topic.id)
         files = stage(head.folder, head.facts, [arrange(rows, head.facts.columns, epoch) for rows in rejects])
         table.commit(Commit(head.table_id, {}, {}, files))
 

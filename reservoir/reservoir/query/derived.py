@@ -1,6 +1,6 @@
 """The views that every topic's table has: `T_current` and `T__rejects`."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from reservoir.lake.columns import KEY_FIELDS, SYSTEM_NAMES, Columns, find
 from reservoir.query.sql import listed, name
@@ -57,14 +57,18 @@ def _source_has(columns: Columns, clock: str) -> bool:
     return any(field.type.kind == "long" for field in fields)
 
 
-def stored_rejects(table: str, rejects: str, positions: Mapping[tuple[int, int], int]) -> str:
-    """Rejects are committed before their neighbours, so a crash can leave early or repeated ones."""
-    stored = listed(f"({epoch}, {partition}, {offset})" for (epoch, partition), offset in positions.items())
+def stored_rejects(table: str, rejects: str, positions: Sequence[tuple[int, int, int, int]]) -> str:
+    """Rejects are committed before their neighbours, so a crash can leave early or repeated ones.
+
+    Each of `positions` is an epoch of the rejects, that of the table, a partition and its next offset.
+    """
     return f"""
-        SELECT DISTINCT ON ({_POSITION}) rejects.* FROM ({rejects}) rejects
-        JOIN (VALUES {stored}) positions(_epoch, _partition, next_offset) USING (_epoch, _partition)
-        ANTI JOIN {name(table)} USING ({_POSITION})
-        WHERE _offset < next_offset
+        SELECT DISTINCT ON ({_POSITION}) * FROM (
+            SELECT rejects.* REPLACE (table_epoch::BIGINT AS _epoch) FROM ({rejects}) rejects
+            JOIN (VALUES {listed(map(str, positions))}) positions(_epoch, table_epoch, _partition, next_offset)
+                USING (_epoch, _partition)
+            WHERE _offset < next_offset
+        ) ANTI JOIN {name(table)} USING ({_POSITION})
     """
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from reservoir.catalog import view_files
 from reservoir.errors import ReservoirError, StackStopped, Unavailable, suggestion
-from reservoir.lake.rejects import REJECT_FACTS
+from reservoir.lake.rejects import REJECT_FACTS, table_epochs
 from reservoir.naming import CURRENT, REJECTS, is_table_name, topic_of
 from reservoir.persist.marks import partition_count, position_key
 from reservoir.project import Project
@@ -176,11 +176,12 @@ class Relations:
         parts = [scans.no_rows(REJECT_FACTS.columns)]
         # Read after the table's snapshot, so it has every reject from before that snapshot's positions.
         if (head := reading.head) and (rejects := self._project.lake.table(head.name + REJECTS).snapshot()):
-            positions = {
-                (epoch, number): head.mark(position_key(topic_id, number)) or 0
-                for epoch, topic_id in enumerate(head.facts.topic_ids)
-                for number in range(partition_count(head, topic_id))
-            }
+            ids = head.facts.topic_ids
+            positions = [
+                (stored, epoch, number, head.mark(position_key(ids[epoch], number)) or 0)
+                for stored, epoch in table_epochs(rejects.facts, head.facts).items()
+                for number in range(partition_count(head, ids[epoch]))
+            ]
             if positions and len(rejects.files):
                 rows = scans.file_rows(self._project, self._database, rejects, rejects.files)
                 parts.append(derived.stored_rejects(reading.name, rows, positions))

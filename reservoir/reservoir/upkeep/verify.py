@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from confluent_kafka import Message
 
 from reservoir.errors import ReservoirError, StackStopped, Unavailable
 from reservoir.kafka.scan import scan
 from reservoir.lake.periods import Numbers
+from reservoir.lake.rejects import table_epochs
 from reservoir.lake.snapshot import Snapshot
 from reservoir.loading import EPOCHS, REPLACED
 from reservoir.naming import REJECTS
@@ -31,7 +33,10 @@ def verify(project: Project, name: str, on_progress: OnProgress = lambda stage, 
     # Opened second, so it has every reject from below the first snapshot's positions.
     rejects = project.lake.table(name + REJECTS).open() if head.facts.topic else None
     verdict = Verdict(name, head.version)
-    ordered = windows(project, *(_read(each, verdict, on_progress) for each in (head, rejects)))
+    rows, rejected = (_read(each, verdict, on_progress) for each in (head, rejects))
+    ordered = windows(
+        project, rows, _renumbered(rejected, table_epochs(rejects.facts, head.facts) if rejects else {})
+    )
     if head.facts.topic:
         _TopicProof(project, head, head.facts.topic, verdict, on_progress).run(_tallied(ordered, verdict))
     else:
@@ -45,6 +50,13 @@ def _read(head: Snapshot | None, verdict: Verdict, on_progress: OnProgress) -> I
         for rows in checked_positions(head, lambda fault: verdict.blame("file", f"{head.name}/{fault}")):
             on_progress("Reading files", len(rows))
             yield rows
+
+
+def _renumbered(rejects: Iterable[pa.Table], epochs: dict[int, int]) -> Iterator[pa.Table]:
+    for rows in rejects:
+        for stored, epoch in epochs.items():
+            if len(kept := rows.filter(pc.field("_epoch") == stored)):
+                yield kept.set_column(0, "_epoch", pa.repeat(epoch, len(kept)))
 
 
 def _tallied(ordered: Iterable[Window], verdict: Verdict) -> Iterator[Window]:
