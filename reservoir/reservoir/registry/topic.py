@@ -58,16 +58,14 @@ class SchemasTopic:
         """Write all of the records or none. If this raises, it is unknown which."""
         producer = self._producer
         assert producer is not None, "take over before writing"
-        sent: list[Message] = []
         with self._cluster.errors(f"write to topic {TOPIC}"):
             producer.begin_transaction()
             for key, value in map(encode, records):
-                producer.produce(
-                    TOPIC, value, key, partition=0, on_delivery=lambda _, done: sent.append(done)
-                )
+                # No delivery callback: the client calls one even while it raises that we were fenced.
+                producer.produce(TOPIC, value, key, partition=0)
             producer.flush(TIMEOUT)
             producer.commit_transaction(TIMEOUT)
-        self._position = (sent[-1].offset() or 0) + 2  # past the commit marker too
+        self._position += len(records) + 1  # and the commit marker; anything more counts as news
 
     def _describe(self) -> Topic:
         topic = self._cluster.describe(TOPIC)
