@@ -25,6 +25,7 @@ _FETCHING = {
     "enable.partition.eof": True,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 5,
+    "queued.min.messages": 40_000,
     "queued.max.messages.kbytes": 32_768,
     "fetch.max.bytes": 8 * 2**20,
 }
@@ -133,15 +134,15 @@ class Worker:
             self.records += len(messages)
 
     def _keep_budget(self) -> None:
-        """A quarter is buffered and a quarter committing, which sorting may double. Fetching has the rest."""
-        quarter = self._project.settings.persist.memory / 4
-        while sum(writer.buffered for writer in self.writers.values()) > quarter:
+        """A fifth is buffered and a fifth committing. Sorting, fetching and the log need the rest."""
+        fifth = self._project.settings.persist.memory / 5
+        while sum(writer.buffered for writer in self.writers.values()) > fifth:
             largest = max(self.writers, key=lambda topic: self.writers[topic].buffered)
-            self._make_room(quarter - self.writers[largest].buffered)
+            self._make_room(fifth - self.writers[largest].buffered)
             if largest in self.writers:
                 with self._alone(largest):
                     self.writers[largest].flush()
-        self._make_room(2 * quarter)
+        self._make_room(2 * fifth)
 
     def _make_room(self, allowed: float) -> None:
         for topic in list(self.writers):
