@@ -28,6 +28,7 @@ class Usage:
     seconds: float
     cpu_seconds: float  # user and system
     peak_bytes: int  # the highest sum of resident set sizes
+    peak_distinct_bytes: int  # the same, with the libraries that they share counted once
 
 
 def measure(command: Command, log: Path) -> Usage:
@@ -56,13 +57,15 @@ def measure(command: Command, log: Path) -> Usage:
         process.wait()
     # The kernel's count omits children that nobody waited for, and the samples omit last moments.
     cpu_seconds = max(reaped.ru_utime + reaped.ru_stime, sum(sampler.cpu_seconds.values()))
-    return Usage(process.returncode, started_at, seconds, cpu_seconds, sampler.peak_bytes)
+    return Usage(
+        process.returncode, started_at, seconds, cpu_seconds, sampler.peak_bytes, sampler.peak_distinct_bytes
+    )
 
 
 class _Sampler(threading.Thread):
     def __init__(self, pid: int) -> None:
         super().__init__(daemon=True)
-        self.peak_bytes = 0
+        self.peak_bytes = self.peak_distinct_bytes = 0
         self.cpu_seconds: dict[psutil.Process, float] = {}
         self._root = psutil.Process(pid)
         self._finished = threading.Event()
@@ -73,18 +76,23 @@ class _Sampler(threading.Thread):
             while not self._finished.wait(SAMPLE_INTERVAL):
                 now = {self._root, *self._root.children(recursive=True)}
                 # Between fork and exec a child shows all of its parent's memory, so newcomers wait a turn.
-                self.peak_bytes = max(self.peak_bytes, sum(map(self._sample, now & before)))
+                resident, mapped = zip((0, 0), *map(self._sample, now & before), strict=True)
+                self.peak_bytes = max(self.peak_bytes, sum(resident))
+                self.peak_distinct_bytes = max(
+                    self.peak_distinct_bytes, sum(resident) - sum(mapped) + max(mapped)
+                )
                 before = now
 
     def stop(self) -> None:
         self._finished.set()
         self.join()
 
-    def _sample(self, process: psutil.Process) -> int:
-        """Note a process's CPU time, and return its resident bytes."""
+    def _sample(self, process: psutil.Process) -> tuple[int, int]:
+        """Note a process's CPU time, and return its resident bytes and those of them that map files."""
         try:
             times = process.cpu_times()
             self.cpu_seconds[process] = times.user + times.system
-            return process.memory_info().rss
+            memory = process.memory_info()
+            return memory.rss, memory.shared
         except psutil.NoSuchProcess:
-            return 0
+            return 0, 0

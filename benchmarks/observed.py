@@ -5,12 +5,12 @@ import re
 import sys
 from pathlib import Path
 
-from reservoir.process import without_pandas
+from reservoir.process import lean_process
 from reservoir_console.cli import cli
 
 
 def main(report: str, *arguments: str) -> None:
-    without_pandas()
+    lean_process()
     cli.main(arguments, standalone_mode=False)
     import pyarrow as pa
 

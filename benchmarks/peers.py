@@ -76,7 +76,7 @@ class Spark(Peer):
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.sql.session.timeZone": "UTC",
-        "spark.sql.maxConcurrentOutputFileWriters": "128",  # spares a sort by month
+        "spark.sql.maxConcurrentOutputFileWriters": "0",  # a sort by month beats many open files
         "spark.sql.parquet.compression.codec": "snappy",
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MILLIS",
         # Without its native library, Hadoop starts a `chmod` process for each local file and folder.
@@ -115,8 +115,7 @@ class Flink(Peer):
     settings: Mapping[str, str] = {
         "parallelism.default": str(CORES),
         "pipeline.object-reuse": "true",
-        "execution.runtime-mode": "streaming",
-        "execution.checkpointing.interval": "10 s",
+        "execution.runtime-mode": "batch",  # faster than streaming with checkpoints
         "table.local-time-zone": "UTC",
         "jobmanager.bind-host": "127.0.0.1",
         "taskmanager.bind-host": "127.0.0.1",

@@ -17,6 +17,7 @@ class Figures:
     records_per_second_per_core: float
     cpu_us_per_record: float
     peak_rss_mb: float
+    peak_distinct_mb: float
     first_commit_seconds: float
 
 
@@ -42,6 +43,7 @@ def advantage(ours: Figures, theirs: Figures) -> Figures:
         ours.records_per_second_per_core / theirs.records_per_second_per_core,
         theirs.cpu_us_per_record / ours.cpu_us_per_record,
         theirs.peak_rss_mb / ours.peak_rss_mb,
+        theirs.peak_distinct_mb / ours.peak_distinct_mb,
         theirs.first_commit_seconds / ours.first_commit_seconds,
     )
 
@@ -56,15 +58,24 @@ def machine() -> dict[str, object]:
 
 
 def print_results(results: Sequence[Result]) -> None:
-    figures = ["records/s", "records/s a core", "CPU µs a record", "peak RSS MB", "first commit s"]
+    figures = [
+        "records/s",
+        "records/s a core",
+        "CPU µs a record",
+        "summed RSS MB",
+        "distinct MB",
+        "first commit s",
+    ]
     headings = ["workload", "contender", "records", *figures]
     rows = [[result.workload, result.contender, f"{result.records:,}", *_cells(result)] for result in results]
     print_grid(headings, rows, right=range(2, len(headings)))
-    print("Medians. Memory is the process tree's sum. In brackets: how many times better Reservoir is.")
+    print(
+        "Medians. Distinct memory counts shared libraries once. In brackets: how many times better Reservoir is."
+    )
 
 
 def _cells(result: Result) -> list[str]:
-    decimals = (0, 0, 2, 0, 1)
+    decimals = (0, 0, 2, 0, 0, 1)
     cells = [f"{value:,.{places}f}" for value, places in zip(astuple(result.median), decimals, strict=True)]
     if result.our_advantage is None:
         return cells

@@ -46,6 +46,7 @@ def _run(contender: Contender, job: Job) -> Figures:
         records_per_second_per_core=records / usage.seconds / contender.cores,
         cpu_us_per_record=usage.cpu_seconds / records * 1e6,
         peak_rss_mb=usage.peak_bytes / 2**20,
+        peak_distinct_mb=usage.peak_distinct_bytes / 2**20,
         first_commit_seconds=contender.first_commit(job) - usage.started_at,
     )
 

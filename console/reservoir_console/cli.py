@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from reservoir.errors import ReservoirError
-from reservoir.process import without_pandas
+from reservoir.process import lean_process
 from reservoir.progress import note
 from reservoir_console.commands import connect, data, stack, table
 
@@ -27,7 +27,7 @@ for family in (stack, data, table, connect):
 
 
 def main() -> None:
-    without_pandas()
+    lean_process()
     os.environ.setdefault("RUST_LOG", "warn,hdfs_native=off")  # it prints each retry of what we report once
     try:
         cli(prog_name="reservoir")

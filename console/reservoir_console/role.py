@@ -2,7 +2,7 @@
 
 import threading
 
-from reservoir.process import calm_collector, without_pandas
+from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
@@ -10,7 +10,7 @@ WARM_INTERVAL = 0.2
 
 
 def run(project: Project, duty: Duty) -> None:
-    without_pandas()
+    lean_process()
     from reservoir.web import serve
     from reservoir_console.app import console_app
 

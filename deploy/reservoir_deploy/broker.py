@@ -4,6 +4,7 @@ import base64
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Cluster
 from reservoir.project import Project
 from reservoir.state import USERNAME
+from reservoir_deploy import fencing
 from reservoir_deploy.child import Child
+from reservoir_deploy.fencing import CONTROLLER_PROPERTIES, SERVER_PROPERTIES
 from reservoir_deploy.jars import class_path
 from reservoir_deploy.java import find_java
 from reservoir_deploy.logs import last_words, log_file
@@ -56,8 +59,7 @@ _PROPERTIES = {
     "replica.fetch.max.bytes": MAX_MESSAGE,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
-    # After a kill, the new broker cannot register until the old one's session has run out.
-    "broker.session.timeout.ms": 2000,
+    "broker.session.timeout.ms": 30_000,  # there is no other node to fail over to; see `fencing`
     "broker.heartbeat.interval.ms": 500,
     "offsets.topic.replication.factor": 1,
     "offsets.topic.num.partitions": 1,
@@ -103,10 +105,16 @@ class Broker:
         # Kafka unpacks its native codecs here, and a killed one leaves them behind.
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir()
-        replace_file(self._folder / "server.properties", self._properties().encode())
+        for name, properties in self._properties().items():
+            text = javaproperties.dumps(
+                {key: str(value) for key, value in properties.items()}, timestamp=False
+            )
+            replace_file(self._folder / name, text.encode())
         if not (self._folder / "log" / "meta.properties").exists():
             self._format(hold)
-        return self._run(["kafka.Kafka", "server.properties"], hold)
+        elif not (self._folder / "log" / ".kafka_cleanshutdown").exists():
+            return self._run([sys.executable, "-P", "-m", fencing.__name__, *self._java], hold)
+        return self._run([*self._java, "kafka.Kafka", SERVER_PROPERTIES], hold)
 
     def answers(self) -> bool:
         """Whether the broker now serves a client that has our password. Never waits long."""
@@ -130,14 +138,15 @@ class Broker:
             "sasl.password": self._password,
         }
 
-    def _run(self, arguments: Sequence[str], hold: Sequence[int]) -> Child:
-        return Child([*self._java, *arguments], self.log, cwd=self._folder, env=self._environment, hold=hold)
+    def _run(self, command: Sequence[str], hold: Sequence[int]) -> Child:
+        return Child(command, self.log, cwd=self._folder, env=self._environment, hold=hold)
 
     def _format(self, hold: Sequence[int]) -> None:
         # A first byte of zero keeps the id from starting with `-`, which would read as an option.
         cluster_id = base64.urlsafe_b64encode(b"\0" + secrets.token_bytes(15)).decode().rstrip("=")
         tool = self._run(
-            ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", "server.properties"], hold
+            [*self._java, "kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", SERVER_PROPERTIES],
+            hold,
         )
         try:
             status = tool.wait()
@@ -146,7 +155,8 @@ class Broker:
         if status:
             raise ReservoirError(f"Kafka could not prepare {self._folder}. {last_words(self.log)}")
 
-    def _properties(self) -> str:
+    def _properties(self) -> dict[str, dict[str, object]]:
+        """By file name: those of the whole node, and those of its controller alone."""
         while (controller_port := free_port()) == self.port:
             pass
         client, controller = f"CLIENT://{LOOPBACK}:{self.port}", f"{LOOPBACK}:{controller_port}"
@@ -162,4 +172,13 @@ class Broker:
             "listener.name.client.plain.sasl.jaas.config": login,
             "listener.name.controller.plain.sasl.jaas.config": login,
         }
-        return javaproperties.dumps({key: str(value) for key, value in properties.items()}, timestamp=False)
+        alone = {
+            **properties,
+            "process.roles": "controller",
+            "listeners": f"CONTROLLER://{controller}",
+            "advertised.listeners": f"CONTROLLER://{controller}",
+            "broker.session.timeout.ms": 100,
+            "broker.heartbeat.interval.ms": 50,
+            "metadata.max.idle.interval.ms": 100,
+        }
+        return {SERVER_PROPERTIES: properties, CONTROLLER_PROPERTIES: alone}

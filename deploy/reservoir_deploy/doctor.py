@@ -15,7 +15,7 @@ import msgspec
 from confluent_kafka import KafkaError, KafkaException
 
 from reservoir.errors import ReservoirError, StackStopped
-from reservoir.kafka.cluster import TIMEOUT, Cluster
+from reservoir.kafka.cluster import TIMEOUT
 from reservoir.naming import persisted_topics
 from reservoir.project import Project, open_project
 from reservoir_deploy.broker import PINS
@@ -94,8 +94,8 @@ def check_roles(project: Project) -> str:
 
 def check_broker(project: Project) -> str:
     # A failed request says only that it timed out. The cause comes by the error callback.
-    errors: list[KafkaError] = []
-    cluster = Cluster({**project.kafka_config(), "error_cb": errors.append}, project.name)
+    cluster = project.cluster()
+    errors = cluster.troubles
     deadline = time.monotonic() + TIMEOUT
     wait = 0.5
     while not any(error.code() == KafkaError._AUTHENTICATION for error in errors):
@@ -103,7 +103,7 @@ def check_broker(project: Project) -> str:
             found = cluster.admin.list_topics(timeout=wait)
             return f"{cluster.servers} answers (brokers: {len(found.brokers)}, topics: {len(found.topics)})"
         except KafkaException as failure:
-            errors.insert(0, failure.args[0])
+            errors.append(failure.args[0])
             cluster.admin.poll(0)
         if time.monotonic() > deadline:
             break

@@ -1,6 +1,7 @@
 """Settings for the whole interpreter, which only our own processes apply."""
 
 import gc
+import os
 import sys
 
 
@@ -10,8 +11,12 @@ class _NoPandas:
             raise ModuleNotFoundError("This process runs without pandas.", name=name)
 
 
-def without_pandas() -> None:
-    """pyarrow and DuckDB import pandas if they can, which costs 0.25 s and 40 MB. We never hand them any."""
+def lean_process() -> None:
+    """Call before NumPy and pyarrow are imported."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we multiply no matrices, and its idle threads spin
+    if sys.platform == "linux":  # as fast as Arrow's default, and it holds on to less
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
+    # pyarrow and DuckDB import pandas if they can, which costs 0.25 s and 40 MB. We never hand them any.
     sys.meta_path.insert(0, _NoPandas())
 
 

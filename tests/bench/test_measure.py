@@ -35,15 +35,17 @@ def test_a_child_that_nobody_waits_for_is_counted_and_then_ended(tmp_path):
 
     assert usage.status == 3
     assert usage.cpu_seconds >= 0.45
-    assert 200 < usage.peak_bytes / 2**20 < 300
+    assert 200 < usage.peak_distinct_bytes / 2**20 < usage.peak_bytes / 2**20 < 300
     wait_until(lambda: is_gone(int((tmp_path / "log").read_text())))
 
 
 def test_each_figure_has_its_own_median():
-    rounds = [Figures(1, 5, 9, 2, 4), Figures(2, 6, 7, 3, 6), Figures(30, 4, 8, 1, 5)]
+    rounds = [Figures(1, 5, 9, 2, 1, 4), Figures(2, 6, 7, 3, 2, 6), Figures(30, 4, 8, 1, 1, 5)]
 
-    assert medians(rounds) == Figures(2, 5, 8, 2, 5)
+    assert medians(rounds) == Figures(2, 5, 8, 2, 1, 5)
 
 
 def test_an_advantage_is_above_one_where_we_are_faster_or_smaller():
-    assert advantage(Figures(900, 450, 2, 100, 8), Figures(300, 300, 8, 500, 4)) == Figures(3, 1.5, 4, 5, 0.5)
+    assert advantage(Figures(900, 450, 2, 100, 80, 8), Figures(300, 300, 8, 500, 480, 4)) == Figures(
+        3, 1.5, 4, 5, 6, 0.5
+    )

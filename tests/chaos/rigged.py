@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from reservoir.process import without_pandas
+from reservoir.process import lean_process
 
 UNFENCED = "unfenced"  # a file of this name removes the comparison of positions
 
@@ -94,7 +94,7 @@ def rig(traps):
 
 
 if __name__ == "__main__":
-    without_pandas()
+    lean_process()
     from reservoir_console.cli import main
 
     rig(Path(sys.argv.pop(1)))

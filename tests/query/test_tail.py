@@ -66,6 +66,15 @@ def test_without_a_broker_a_query_suggests_committed_which_never_contacts_it(mak
     assert stored.stdout == "id\n1\n"
 
 
+def test_a_wrong_password_is_named_as_the_cause(make_project):
+    wrong = {"RESERVOIR_KAFKA_SASL_PASSWORD": "not-this-one"}
+
+    failed = run_cli(make_project().root, "query", "from orders", check=False, env=wrong)
+
+    assert "Invalid username or password" in failed.stderr
+    assert "not-this-one" not in failed.stderr
+
+
 def test_with_the_local_stack_stopped_the_files_answer_and_say_so(make_project, offline_project, monkeypatch):
     feed = make_feed(make_project)
     feed.send_ids([1])

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Cluster:
     def __init__(self, config: Mapping[str, Any], project: str, *, read_only: bool = False) -> None:
         self.project = project
         self.read_only = read_only
+        self.troubles: deque[KafkaError] = deque(maxlen=50)  # the admin client's, once it is polled
         self.servers = str(config["bootstrap.servers"])
         self._config = {
             "client.id": project,
@@ -76,7 +78,8 @@ class Cluster:
     @cached_property
     def admin(self) -> AdminClient:
         with self.errors("create a client"):
-            return AdminClient({**self._config, "allow.auto.create.topics": False})
+            own: dict[str, Any] = {"allow.auto.create.topics": False, "error_cb": self.troubles.append}
+            return AdminClient({**self._config, **own})
 
     def require_writable(self, action: str) -> None:
         if self.read_only:
@@ -141,12 +144,20 @@ class Cluster:
                 time.sleep(0.02)
             return {place.partition: answer.result().offset for place, answer in answers.items()}
 
+    def _refusal(self) -> KafkaError | None:
+        """A request that fails for a wrong password says only that it timed out."""
+        if "admin" not in vars(self):
+            return None
+        self.troubles.clear()
+        self.admin.poll(0)
+        return next((error for error in self.troubles if error.code() == KafkaError._AUTHENTICATION), None)
+
     @contextmanager
     def errors(self, action: str) -> Iterator[None]:
         try:
             yield
         except KafkaException as raised:
-            error = raised.args[0]
+            error = self._refusal() or raised.args[0]
             text = f"Could not {action} on Kafka at {self.servers}: {error.str()}."
             if error.code() in _OURS_TO_MEND:
                 raise ReservoirError(f"{text} Check [kafka] in reservoir.toml.") from raised

@@ -8,12 +8,14 @@ import sys
 import threading
 from collections.abc import Callable, MutableSequence
 from contextlib import nullcontext
+from importlib import import_module
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.naming import table_of
-from reservoir.process import calm_collector, without_pandas
+from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project, open_project
 from reservoir.roles import Duty
 
@@ -26,17 +28,24 @@ def persist(
 ) -> bool:
     """Store one topic, and say whether that ended by itself. `on_progress` gets records done and expected."""
     spawn = multiprocessing.get_context("spawn")  # deltalake does not survive a fork
-    shares, expected = _plan(project, name, workers, bounded)
-    counts = spawn.RawArray("q", len(shares))
-    children = []
-    for index, share in enumerate(shares[1:], start=1):
-        ours, theirs = spawn.Pipe()
-        child = spawn.Process(target=_child, args=(project.root, name, share, counts, index, theirs))
-        child.start()
-        theirs.close()
-        children.append((child, ours))
-    duty = _duty(0)
+    counts = spawn.RawArray("q", max(workers or 0, os.cpu_count() or 1, project.settings.persist.workers))
+    children: list[tuple[BaseProcess, Connection]] = []
+
+    def start_children(count: int) -> None:
+        for index in range(len(children) + 1, count):
+            ours, theirs = spawn.Pipe()
+            child = spawn.Process(target=_child, args=(project.root, name, counts, index, theirs))
+            child.start()
+            theirs.close()
+            children.append((child, ours))
+
     try:
+        start_children(workers or 1)  # they load their libraries while we plan
+        shares, expected = _plan(project, name, workers, bounded)
+        start_children(len(shares))
+        for index, (_, pipe) in enumerate(children, start=1):
+            pipe.send(shares[index] if index < len(shares) else {})
+        duty = _duty(0)
         _work(project, duty, name, shares[0], counts, lambda: on_progress(sum(counts), expected))
         while bounded and not duty.stop.is_set() and not all(pipe.poll(0.02) for _, pipe in children):
             on_progress(sum(counts), expected)
@@ -106,13 +115,14 @@ def _duty(index: int) -> Duty:
     return duty
 
 
-def _child(
-    root: Path, name: str, share: Share, counts: MutableSequence[int], index: int, pipe: Connection
-) -> None:
-    without_pandas()
+def _child(root: Path, name: str, counts: MutableSequence[int], index: int, pipe: Connection) -> None:
+    lean_process()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # until it works, Ctrl-C is the parent's to handle
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    import_module("reservoir.persist.catch_up")
     try:
-        _work(open_project(root), _duty(index), name, share, counts, lambda: None)
+        if (share := pipe.recv()) != {}:
+            _work(open_project(root), _duty(index), name, share, counts, lambda: None)
         pipe.send(None)
     except ReservoirError as error:
         pipe.send(str(error))

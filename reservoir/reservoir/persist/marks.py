@@ -1,6 +1,7 @@
 """How far a table has stored its topic, by the marks that are committed with its rows."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 from reservoir.lake.snapshot import Snapshot
 
@@ -40,5 +41,6 @@ def complete_until(head: Snapshot, lateness: float) -> float | None:
     if not head.facts.topic_ids:
         return None
     topic_id = head.facts.topic_ids[-1]
-    seen = [head.mark(seen_key(topic_id, number)) for number in range(partition_count(head, topic_id))]
-    return min(filter(None, seen)) / 1000 - lateness if seen and all(seen) else None
+    count = partition_count(head, topic_id)
+    seen = list(takewhile(bool, (head.mark(seen_key(topic_id, number)) or 0 for number in range(count))))
+    return min(seen) / 1000 - lateness if 0 < len(seen) == count else None

@@ -3,7 +3,7 @@
 from functools import partial
 
 from reservoir.naming import persisted_topics
-from reservoir.process import calm_collector, without_pandas
+from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
@@ -11,7 +11,7 @@ from reservoir.roles import Duty, Role
 def run(project: Project, duty: Duty) -> None:
     from reservoir.persist.group import persist_forever
 
-    without_pandas()
+    lean_process()
     calm_collector()
     persist_forever(project, duty, partial(persisted_topics, project.settings))
 

@@ -20,7 +20,7 @@ from reservoir.persist.writer import TopicWriter
 from reservoir.project import Project
 
 GROUP = "persist"
-BATCH_RECORDS, BATCH_BYTES = 10_000, 8 * 2**20
+BATCH_RECORDS, BATCH_BYTES = 16_000, 8 * 2**20
 _FETCHING = {
     "enable.partition.eof": True,
     "fetch.wait.max.ms": 100,

@@ -19,7 +19,7 @@ from reservoir.persist.resuming import starts
 from reservoir.persist.target import Span, Target
 from reservoir.project import Project
 
-SMALLEST_EARLY_COMMIT = 48 * 2**20
+SMALLEST_EARLY_COMMIT = 24 * 2**20
 BYTES_PER_FILE = 2**20
 LOOK_INTERVAL = 5.0
 

@@ -1,12 +1,12 @@
 """Upkeep, as `reservoir up` runs it."""
 
-from reservoir.process import without_pandas
+from reservoir.process import lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
 
 def run(project: Project, duty: Duty) -> None:
-    without_pandas()
+    lean_process()
     from reservoir.upkeep.chores import keep_up
 
     duty.ready()
