@@ -31,6 +31,16 @@ def test_a_warm_tail_follows_records_commits_and_new_schemas(make_project):
                 assert list(threads.map(feed.ids, [False] * 3)) == [list(range(sent))] * 3, seed
 
 
+def test_a_warm_tail_keeps_its_rows_when_nested_fields_are_added(make_project):
+    feed = make_feed(make_project)
+    for number, more in enumerate([{}, {"unit": "string"}]):
+        schema = record_schema(items={"type": "array", "items": nested("Item", n="int", **more)})
+        feed.send({"items": [{"n": number, "unit": "kg"}]}, schema=schema)
+        feed.rows()
+
+    assert feed.settled("select items[1].n, items[1].unit from {t} order by 1") == [(0, None), (1, "kg")]
+
+
 def test_an_empty_topic_is_an_empty_table(make_project):
     feed = make_feed(make_project)
     assert feed.values("select count(*) from {t}") == [(0,)]

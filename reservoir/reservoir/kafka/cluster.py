@@ -170,6 +170,8 @@ def _lacks_leader(error: BaseException | None) -> bool:
         KafkaError.NOT_LEADER_FOR_PARTITION,
         KafkaError.LEADER_NOT_AVAILABLE,
         KafkaError.OFFSET_NOT_AVAILABLE,
+        KafkaError.UNKNOWN_LEADER_EPOCH,
+        KafkaError.FENCED_LEADER_EPOCH,
     )
     return isinstance(error, KafkaException) and error.args[0].code() in passing
 

@@ -67,6 +67,11 @@ def arrange(rows: Rows, columns: Columns, epoch: int | None = None) -> pa.Record
     return pa.RecordBatch.from_arrays(arrays, [*(column.name for column in columns), *SYSTEM_NAMES[:-1]])
 
 
+def widened(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Arranged rows, with nulls for the columns and nested fields that `schema` has gained since."""
+    return pa.concat_tables([schema.empty_table(), rows], promote_options="permissive")
+
+
 def _placed(values: list[pa.Array], fields: Columns, columns: Columns, length: int) -> list[pa.Array]:
     numbers = {field.label: number for number, field in enumerate(fields)}
     arrays = []

@@ -8,7 +8,7 @@ from deltalake import DeltaTable
 
 from reservoir.errors import ReservoirError
 from reservoir.lake.facts import Facts
-from reservoir.lake.rows import file_schema
+from reservoir.lake.rows import file_schema, widened
 from reservoir.lake.storage import Folder
 
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
@@ -62,13 +62,12 @@ class Snapshot:
         """One file's rows, arranged for staging. Rewriting a damaged file would hide the damage, so it raises."""
         import pyarrow.parquet as pq
 
-        empty, count = file_schema(self.facts.columns).empty_table(), 0
+        schema, count = file_schema(self.facts.columns), 0
         with self.folder.errors(f"read {path}"), self.folder.filesystem.open_input_file(path) as source:
             parquet = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
             for group in range(parquet.num_row_groups):
                 part = parquet.read_row_group(group, use_threads=False)
-                # This fills in the columns and nested fields that were added after the file was written.
-                yield pa.concat_tables([empty, part], promote_options="permissive")
+                yield widened(part, schema)
                 count += len(part)
         if count != rows:
             raise ReservoirError(

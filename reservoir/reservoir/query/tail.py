@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Cluster, Topic
@@ -18,7 +19,7 @@ from reservoir.lake.event_time import event_times
 from reservoir.lake.facts import Facts
 from reservoir.lake.periods import period_name, period_numbers
 from reservoir.lake.rejects import REJECT_FACTS
-from reservoir.lake.rows import Rows, arrange, merge_all
+from reservoir.lake.rows import Rows, arrange, merge_all, table_schema, widened
 from reservoir.lake.snapshot import Snapshot
 from reservoir.naming import table_settings
 from reservoir.persist.decoding import Decoded, TopicDecoder
@@ -71,7 +72,7 @@ class Tails:
 
 @dataclass
 class _Held:
-    """Decoded records, which stay valid while the table's facts and the topic stay as they are."""
+    """Decoded records, which stay valid while the topic is the same and the table's facts fit them."""
 
     facts: Facts
     topic: Topic
@@ -81,6 +82,12 @@ class _Held:
     ends: dict[int, int]
     rows: list[pa.RecordBatch] = field(default_factory=list)
     rejects: list[pa.RecordBatch] = field(default_factory=list)
+
+    def fits(self, facts: Facts) -> bool:
+        """Whether the table is as it was, or has changed just as storing these records would change it."""
+        encoding = self.facts.encoding or self.decoder.encoding
+        stored = replace(self.facts.with_topic_id(self.topic.id), columns=self.columns, encoding=encoding)
+        return facts in (self.facts, stored)
 
 
 class _Tail:
@@ -101,7 +108,8 @@ class _Tail:
                     self._held, self.nbytes = None, 0
                     return Reading.of_files(self.table, head)
                 held, self._held = self._resume(cluster, topic, head, facts), None
-                if self._extend(cluster, held) and cluster.describe(topic.name) == topic:
+                self._extend(cluster, held)
+                if cluster.describe(topic.name) == topic:
                     self._held = held
                     self.nbytes = sum(batch.get_total_buffer_size() for batch in (*held.rows, *held.rejects))
                     empty = not (head or held.rows or held.rejects)
@@ -118,18 +126,20 @@ class _Tail:
         held = self._held
         if (
             not held
-            or (held.facts, held.topic) != (facts, topic)
+            or held.topic != topic
+            or not held.fits(facts)
             or any(first[at] < held.starts[at] for at in first)
         ):
             decoder = TopicDecoder(self._project, topic.name, self.table, facts.encoding)
             return _Held(facts, topic, decoder, facts.columns, first, first)
+        held.facts = facts
         if first != held.starts:
             held.rows, held.rejects = _from(held.rows, first), _from(held.rejects, first)
             held.starts, held.ends = first, {at: max(first[at], held.ends[at]) for at in first}
         return held
 
-    def _extend(self, cluster: Cluster, held: _Held) -> bool:
-        """Read up to the stable end. False if a new schema means that the tail must be read afresh."""
+    def _extend(self, cluster: Cluster, held: _Held) -> None:
+        """Read up to the stable end."""
         limits = self._project.settings.query
         ends = {at: max(end, held.ends[at]) for at, end in cluster.offsets(held.topic, "stable").items()}
         if (length := sum(ends.values()) - sum(held.starts.values())) > limits.max_tail:
@@ -142,12 +152,12 @@ class _Tail:
                 raise self._too_long(f"over {limits.tail_memory / 2**20:,.0f} MB of records", "tail_memory")
         columns = merge_all(held.columns, decoded.rows)
         if columns != held.columns and held.rows:
-            return False
+            older = widened(pa.Table.from_batches(held.rows), table_schema(columns))
+            held.rows = [batch for batch in older.to_batches() if len(batch)]
         epoch = held.facts.with_topic_id(held.topic.id).topic_ids.index(held.topic.id)
         _append(held.rows, _arranged(decoded.rows, columns, held.facts, epoch))
         _append(held.rejects, _arranged(decoded.rejects, REJECT_FACTS.columns, REJECT_FACTS, epoch))
         held.columns, held.ends = columns, ends
-        return True
 
     def _too_long(self, size: str, setting: str) -> ReservoirError:
         return ReservoirError(
