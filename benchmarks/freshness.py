@@ -3,7 +3,7 @@
 import multiprocessing
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +22,12 @@ from reservoir_console.output import print_grid
 from reservoir_deploy.stack import running
 
 TOPIC = "flights"
-QUERY = """
-    SELECT carrier, _partition, count(*) AS flights, sum(distance) AS miles, avg(dep_delay) AS delay
-    FROM flights GROUP BY ALL
-"""
+_FIGURES = "count(*) AS flights, sum(distance) AS miles, avg(dep_delay) AS delay"
+QUERIES = {
+    "recent": f"SELECT carrier, _partition, min(_offset) AS first, {_FIGURES} FROM flights "
+    "WHERE _timestamp > now() - INTERVAL 10 SECONDS GROUP BY ALL",
+    "whole": f"SELECT carrier, _partition, {_FIGURES} FROM flights GROUP BY ALL",
+}
 PRIMER = 1000  # records that are sent and seen before the clock starts
 TICK = 0.005
 PROBE_EVERY = 101  # records; being odd, it visits each partition in turn
@@ -54,16 +56,29 @@ class Freshness:
 @output_option
 def freshness(rate: int, seconds: int, output: Path | None) -> None:
     """Time records from the producer to a query's answer, with the whole stack up."""
+    results = {name: _run(sql, rate, seconds) for name, sql in QUERIES.items()}
+    save(results, output)
+    cells = [
+        [
+            figure.name.replace("_", " "),
+            *(f"{getattr(result, figure.name):,.0f}" for result in results.values()),
+        ]
+        for figure in fields(Freshness)
+    ]
+    print_grid(["figure", *results], cells, right=[1, 2])
+
+
+def _run(sql: str, rate: int, seconds: int) -> Freshness:
     total = PRIMER + rate * seconds
     with stopped_project(None) as project:
         declare_table(project, TOPIC, "time_hour", "month")
         with (project.root / SETTINGS_FILE).open("a") as settings:
             settings.write('[persist]\nmemory = "2GB"\n')  # a full buffer would commit sooner than every 30 s
         with running(project), console(project) as ask:
-            probes, answers = _observe(project, ask, rate, total)
+            probes, answers = _observe(project, lambda: ask(sql), rate, total)
             commits = _commits(project)
     p50, p99, worst = np.percentile(delays(probes, answers), [50, 99, 100]) * 1000
-    result = Freshness(
+    return Freshness(
         p50_ms=float(p50),
         p99_ms=float(p99),
         max_ms=float(worst),
@@ -73,9 +88,6 @@ def freshness(rate: int, seconds: int, output: Path | None) -> None:
         median_query_ms=float(np.median(np.diff([arrived for arrived, _ in answers]))) * 1000,
         commits=commits,
     )
-    save(result, output)
-    cells = [[name.replace("_", " "), f"{value:,.0f}"] for name, value in asdict(result).items()]
-    print_grid(["figure", "value"], cells, right=[1])
 
 
 def delays(probes: Sequence[Probe], answers: Sequence[Answer]) -> list[float]:
@@ -88,7 +100,7 @@ def delays(probes: Sequence[Probe], answers: Sequence[Answer]) -> list[float]:
 
 
 class Checker:
-    """Each answer must cover exactly the first records of each partition, and no fewer than the last did."""
+    """Each answer must cover an unbroken run of each partition, which ends no sooner than the last did."""
 
     def __init__(self, distances: NDArray[np.int64], total: int) -> None:
         sent = np.resize(distances, total)
@@ -96,7 +108,12 @@ class Checker:
         self._before = [0] * PARTITIONS
 
     def counts(self, rows: Sequence[Mapping[str, Any]]) -> list[int]:
-        counts, miles = [0] * PARTITIONS, [0] * PARTITIONS
+        """How many records of each partition exist, as far as this answer shows."""
+        firsts = [
+            min((row.get("first", 0) for row in rows if row["_partition"] == at), default=0)
+            for at in range(PARTITIONS)
+        ]
+        counts, miles = list(firsts), [0] * PARTITIONS
         for row in rows:
             counts[row["_partition"]] += row["flights"]
             miles[row["_partition"]] += row["miles"]
@@ -106,25 +123,29 @@ class Checker:
                     f"A query showed {count:,} records of partition {at}. The one before it showed "
                     f"{self._before[at]:,}, and {len(sums) - 1:,} are sent in all."
                 )
-            require(miles[at], int(sums[count]), f"The sum over {count:,} records of partition {at}")
+            require(
+                miles[at],
+                int(sums[count] - sums[firsts[at]]),
+                f"The sum over {count:,} records of partition {at}",
+            )
         self._before = counts
         return counts
 
 
 def _observe(
-    project: Project, ask: Callable[[str], Any], rate: int, total: int
+    project: Project, ask: Callable[[], Any], rate: int, total: int
 ) -> tuple[list[Probe], list[Answer]]:
     feed, batch = Feed(project, TOPIC, WORKLOADS["flights"]), flights(0)
     checker = Checker(batch["distance"].to_numpy(), total)
     feed.send(batch[:PRIMER])
-    require(sum(checker.counts(ask(QUERY))), PRIMER, "The number of records at the start")
+    require(sum(checker.counts(ask())), PRIMER, "The number of records at the start")
     # Leaving this block kills the producer, so a wrong answer ends the run at once.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         sending = pool.apply_async(_send, (project.root, feed.encode(batch), rate, total))
         deadline = time.monotonic() + 2 * total / rate + PATIENCE
         answers: list[Answer] = []
         while not answers or sum(answers[-1][1]) < total:
-            rows = ask(QUERY)
+            rows = ask()
             answers.append((time.monotonic(), checker.counts(rows)))
             if sending.ready():
                 sending.get()  # raises if the producer failed

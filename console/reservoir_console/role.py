@@ -6,8 +6,6 @@ from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
-WARM_INTERVAL = 0.2
-
 
 def run(project: Project, duty: Duty) -> None:
     lean_process()
@@ -22,6 +20,7 @@ def run(project: Project, duty: Duty) -> None:
 
 def _keep_tails_warm(project: Project, duty: Duty) -> None:
     from reservoir.avro.decode import warm_up
+    from reservoir.query.tail import WARM_INTERVAL
 
     warm_up()
     while not duty.stop.wait(WARM_INTERVAL):

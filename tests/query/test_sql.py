@@ -127,7 +127,9 @@ def test_views_build_on_each_other_and_a_broken_one_harms_no_other(project):
 def test_other_statements_work_too(project):
     assert values(project, "describe events")[0][:2] == ("id", "BIGINT")
     assert values(project, "pivot (select id % 2 as odd from events) on odd using count(*)") == [(50, 50)]
-    assert values(project, "create macro twice(x) as 2 * x; select twice(max(id)) from events") == [(198,)]
+    assert values(project, "select 1; create macro twice(x) as 2 * x; select twice(max(id)) from events") == [
+        (198,)
+    ]
 
 
 def test_time_travel_goes_by_version_or_time_within_the_history(project, monkeypatch):

@@ -11,7 +11,8 @@ from support import free_port, run_cli
 from topics import IDS, field, make_feed, nested, record_schema
 
 
-def test_a_warm_tail_follows_records_commits_and_new_schemas(make_project):
+def test_a_warm_tail_follows_records_commits_and_new_schemas(make_project, monkeypatch):
+    monkeypatch.setattr("reservoir.query.tail.WARM_INTERVAL", 0)
     chance = random.Random(seed := 3)
     feed = make_feed(make_project, partitions=3)
     feed.send_ids([0])

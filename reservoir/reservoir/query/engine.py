@@ -75,7 +75,7 @@ def _run(
     database: duckdb.DuckDBPyConnection, relations: Relations, statements: list[duckdb.Statement]
 ) -> duckdb.DuckDBPyRelation:
     for statement in statements[:-1]:
-        relations.binding(partial(database.execute, statement))
+        relations.binding(partial(database.execute, statement)).fetchall()
     result = relations.binding(partial(database.sql, statements[-1]))
     return database.sql("SELECT true AS done") if result is None else result
 

@@ -28,7 +28,7 @@ from reservoir.persist.resuming import starts
 from reservoir.project import Project
 from reservoir.query.reading import Reading
 
-WARM_FOR = 900.0
+WARM_INTERVAL, WARM_FOR = 0.2, 900.0
 _SMALL_BATCH = 4096
 
 
@@ -55,7 +55,9 @@ class Tails:
     def warm(self) -> None:
         """Read on in the tails that were queried lately, so that the next query has little to fetch."""
         for table, tail in list(self._tails.items()):
-            if time.monotonic() - tail.asked[1] < WARM_FOR:
+            if (unasked := time.monotonic() - tail.asked[1]) < WARM_INTERVAL:
+                continue  # the queries themselves keep it warm, and would wait for us
+            if unasked < WARM_FOR:
                 with suppress(Exception):  # the next query reports it, and the other tails stay warm
                     self._advance(tail)
                     continue
