@@ -2,6 +2,7 @@
 
 import os
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -27,7 +28,7 @@ _JVM_FLAGS = (
 )
 
 
-class Servers:
+class Servers(ABC):
     """As a context manager, it starts its processes and returns once they serve."""
 
     def __init__(self, folder: Path) -> None:
@@ -47,8 +48,8 @@ class Servers:
         for name in list(self.processes):
             self._kill(name)
 
-    def _start(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _start(self) -> None: ...
 
     def _run(self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
         self.processes[name] = Child(command, self.folder / f"{name}.log", cwd=self.folder, env=env)

@@ -47,7 +47,7 @@ def past_space(text: Vector, at: int) -> int:
 
 @inlined
 def _code_unit(text: Vector, at: int) -> int:
-    """The number in the `\\uXXXX` at `at`, or -1."""
+    """The number in the `\\u` escape at `at`, or -1."""
     if load_byte(text, at) != _BACKSLASH or load_byte(text, at + 1) != _U:
         return -1
     unit = 0
