@@ -47,7 +47,8 @@ def refusal(project, *args, env=None):
     """What a command says as it fails, which must be one plain line."""
     done = run_cli(project.root, *args, check=False, env=env)
     assert done.returncode == 1
-    [line] = done.stderr.strip().splitlines()
+    line, *more = done.stderr.strip().splitlines()
+    assert not more, done.stderr
     assert line.startswith("Error: ") and line.isprintable()
     return line
 

@@ -37,6 +37,11 @@ def nested(name, /, **fields):
 IDS = record_schema(id="long")
 
 
+def stock_producer(project, config=None):
+    """It logs nothing, or each would report the broker's end as the run finishes."""
+    return Producer({**project.kafka_config(), "log_level": 0, **(config or {})})
+
+
 class Feed:
     def __init__(self, project, topic, partitions=1, config=None):
         self.project = project
@@ -44,7 +49,7 @@ class Feed:
         self.table = table_of(project.settings, topic)
         self.cluster = project.cluster()
         self.cluster.ensure_topic(topic, partitions, config)
-        self.producer = Producer(project.kafka_config())
+        self.producer = stock_producer(project)
         self.registry = SchemaRegistryClient({"url": project.registry_url()})
         self.registry.set_compatibility(f"{topic}-value", "NONE")
         self._serializers = {}
@@ -67,7 +72,7 @@ class Feed:
         self.send(*({"id": number} for number in ids), **more)
 
     def transaction(self):
-        producer = Producer({**self.project.kafka_config(), "transactional.id": unique("producer")})
+        producer = stock_producer(self.project, {"transactional.id": unique("producer")})
         producer.init_transactions(30)
         producer.begin_transaction()
         return producer
@@ -76,7 +81,7 @@ class Feed:
         self.cluster.admin.delete_topics([self.topic])[self.topic].result()
         wait_until(lambda: self.cluster.describe(self.topic) is None)
         self.cluster.ensure_topic(self.topic, partitions)
-        self.producer = Producer(self.project.kafka_config())
+        self.producer = stock_producer(self.project)
 
     def persist(self):
         ends = self.cluster.offsets(self.cluster.describe(self.topic), "stable")

@@ -20,5 +20,5 @@ def explained(error: duckdb.Error, tables: Sequence[str]) -> ReservoirError:
         return (Unavailable if found[1] == "Unavailable" else ReservoirError)(found[2])
     if tables and (_LAKE_FILE.search(message) or not _KINDED.match(message)):
         checks = ", ".join(f"`reservoir table verify {table}`" for table in tables)
-        message += f"\nA stored file may be missing or damaged. Find it with {checks}."
+        message = f"{message.rstrip('.')}. A stored file may be missing or damaged. Find it with {checks}."
     return ReservoirError(message)
