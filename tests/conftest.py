@@ -17,6 +17,7 @@ from servers import S3
 from support import free_port, missing, unique, wait_until
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test, nor its children, asks a cloud for credentials
+os.environ["RESERVOIR_IMP_SEMANTIC"] = "false"  # the neural model is slow: only its own tests load it
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 from msgspec.structs import replace
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.project import Project
 from reservoir.query.engine import connect
 from reservoir.query.relations import Relations

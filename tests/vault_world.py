@@ -5,7 +5,7 @@ from collections import Counter
 
 import pyarrow as pa
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.query.sql import text
 from reservoir.upkeep.compaction import compact_tables
 from reservoir_datavault.hashes import hash_key

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reservoir import loading
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir_datavault.build import build
 from reservoir_datavault.vault import open_vault
 from support import unique

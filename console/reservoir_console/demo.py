@@ -13,7 +13,7 @@ from typing import Literal
 from rich.progress import Progress
 
 from reservoir import loading
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.persist.catch_up import catch_up
 from reservoir.process import calm_collector

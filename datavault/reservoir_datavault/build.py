@@ -8,7 +8,7 @@ from typing import Literal
 
 import pyarrow.compute as pc
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.lake.table import Commit, Superseded
 from reservoir.lineage import Node, record_all

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.project import Project
 from reservoir.query.sql import name

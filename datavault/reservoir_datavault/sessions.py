@@ -6,7 +6,7 @@ from functools import cached_property
 
 import duckdb
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.project import Project
 from reservoir.query.engine import connect
 from reservoir_datavault.vault import Vault, open_relations

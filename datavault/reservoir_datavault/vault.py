@@ -13,7 +13,7 @@ from functools import partial
 
 import duckdb
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.engine import connect

@@ -6,7 +6,7 @@ import msgspec
 from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from reservoir.access import TOKEN_HOLDER
+from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.project import Project
 
 if TYPE_CHECKING:

@@ -12,6 +12,14 @@ class Unavailable(ReservoirError):
     """A server did not answer. The same call may succeed later."""
 
 
+class Forbidden(ReservoirError):
+    """The caller is known, and may not do this."""
+
+
+class NotFound(ReservoirError):
+    """There is no such thing, or none that the caller may know of."""
+
+
 class StackStopped(Unavailable):
     def __init__(self, service: str) -> None:
         super().__init__(f"This project's {service} is not running. Start it with `reservoir up --detach`.")

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, StackStopped
 from reservoir.settings import Settings, read_settings
 from reservoir.state import USERNAME, LocalState

@@ -85,6 +85,23 @@ class SparkSettings(Section, frozen=True):
     options: Options = field(default_factory=dict)
 
 
+class SearchSettings(Section, frozen=True):
+    url: str | None = None
+
+
+class ImpSettings(Section, frozen=True):
+    folders: dict[str, str] = field(default_factory=dict)
+    semantic: bool = True
+
+
+class AccessSettings(Section, frozen=True):
+    session: Seconds = Seconds(12 * 3600)
+
+
+class SandboxSettings(Section, frozen=True):
+    runtime: Literal["bubblewrap", "docker"] = "bubblewrap"
+
+
 class StackSettings(Section, frozen=True):
     kafka_port: Port = 9092
     registry_port: Port = 8081
@@ -114,6 +131,10 @@ class Settings(Section, frozen=True):
     query: QuerySettings = QuerySettings()
     jobs: JobsSettings = JobsSettings()
     spark: SparkSettings = SparkSettings()
+    search: SearchSettings = SearchSettings()
+    imp: ImpSettings = ImpSettings()
+    access: AccessSettings = AccessSettings()
+    sandbox: SandboxSettings = SandboxSettings()
     stack: StackSettings = StackSettings()
     tables: dict[str, TableSettings] = field(default_factory=dict)
 

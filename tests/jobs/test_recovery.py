@@ -9,7 +9,7 @@ import pytest
 
 from jobs_support import Heard, fail, fill, rows, staged, succeed, with_settings, write_job
 from remote_lakes import RemoteLake
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.jobs.runner import run_job
 from reservoir.jobs.runs import Occasion

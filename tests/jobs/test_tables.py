@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable
 
 from jobs_support import Heard, fail, fill, rows, staged, succeed, write_job
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.jobs.runner import run_job
 from reservoir.jobs.runs import Occasion
 from reservoir.jobs.tables import write_rows

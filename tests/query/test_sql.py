@@ -14,7 +14,7 @@ from deltalake import DeltaTable
 
 import reservoir
 from reservoir import ReservoirError, loading
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.query.engine import run_query
 from reservoir.query.formats import csv_chunks, json_chunks
 from reservoir_deploy.scaffold import init_project

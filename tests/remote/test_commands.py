@@ -5,7 +5,7 @@ import pytest
 
 from remote_lakes import RemoteLake, query, refusal
 from reservoir import ReservoirError
-from reservoir.access import TOKEN_HOLDER
+from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.lake.storage import check_lake
 from reservoir.loading import find_inputs, load
 from reservoir.project import open_project

@@ -10,7 +10,7 @@ from benchmarks.tpch import QUERIES, load_tpch
 
 from jobs_support import rows, succeed, write_job
 from remote_lakes import RemoteLake, refusal
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.query.engine import connect
 from reservoir.query.relations import Relations

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from remote_lakes import refusal
-from reservoir.access import TOKEN_HOLDER
+from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.errors import ReservoirError
 from reservoir.query.engine import run_query
 from reservoir.spark import session
@@ -20,7 +20,7 @@ from vaults import load_rows
 WAITS = """
 import pathlib, sys, time
 import reservoir
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.query.engine import Relations, connect
 from reservoir.spark.engine import each_partition
 

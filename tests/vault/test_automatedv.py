@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir_datavault.vault import open_vault
 from vaults import actions, load_rows, write_model
 

@@ -6,7 +6,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from reservoir.access import TOKEN_HOLDER
+from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.errors import ReservoirError
 from reservoir.query.engine import run_query
 from reservoir_datavault.hashes import GHOST_KEY, hash_key

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.lake.files import stage_parts
 from reservoir.lake.table import Commit
 from reservoir_datavault.checks.run import check

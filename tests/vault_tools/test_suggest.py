@@ -8,7 +8,7 @@ import pytest
 import yaml
 from confluent_kafka.serialization import MessageField
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir_console.demo import load_demo
 from reservoir_datavault.checks.run import check

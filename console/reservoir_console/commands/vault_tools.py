@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.progress import note
 from reservoir.project import Project

@@ -9,7 +9,7 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from reservoir.access import TOKEN_HOLDER
+from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir_datavault.api.keys import part_names

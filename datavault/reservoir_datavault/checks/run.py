@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.catalog import view_files
 from reservoir.project import Project
 from reservoir.query.sql import listed, text

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.engine import connect

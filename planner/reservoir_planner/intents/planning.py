@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
 
-from reservoir.access import OWNER, Principal
+from reservoir.access.principal import OWNER, Principal
 from reservoir.catalog import view_files
 from reservoir.errors import ReservoirError
 from reservoir.jobs.when import read_when

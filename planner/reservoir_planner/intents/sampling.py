@@ -5,7 +5,7 @@ import re
 import duckdb
 import pyarrow as pa
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError
 from reservoir.jobs.kinds.load import step_inputs
 from reservoir.lake.columns import SYSTEM_NAMES

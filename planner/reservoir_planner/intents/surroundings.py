@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.catalog import name_clash, view_files
 from reservoir.errors import ReservoirError
 from reservoir.naming import is_table_name

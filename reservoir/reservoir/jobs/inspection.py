@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import duckdb
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.jobs.history.webhook import own_webhook
 from reservoir.jobs.loader import find_job, job_files, read_job, require_own_tables

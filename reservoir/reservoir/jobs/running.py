@@ -9,7 +9,7 @@ from itertools import count
 
 import duckdb
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.jobs.journal import Entry, Journal
 from reservoir.jobs.ledger import Ledger

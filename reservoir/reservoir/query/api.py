@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
-from reservoir.access import TOKEN_HOLDER
+from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.engine import run_query

@@ -11,7 +11,7 @@ from functools import partial
 import duckdb
 import pyarrow as pa
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.failures import explained

@@ -17,7 +17,7 @@ import duckdb
 import pyarrow as pa
 from msgspec.structs import replace as changed
 
-from reservoir.access import Principal
+from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.relations import Relations

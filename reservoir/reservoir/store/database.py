@@ -21,15 +21,32 @@ def transaction(project: Project) -> Iterator[Connection]:
 
     Transactions take turns, across processes too, so keep them short.
     """
+    # A lock taken at the start is waited for; one raised from read to write fails at once.
+    with _begun(project, "BEGIN IMMEDIATE") as connection:
+        if (revision := _revision(connection)) != REVISION:
+            from reservoir.store.upgrade import upgrade
+
+            upgrade(connection, revision)
+        yield connection
+
+
+@contextmanager
+def reading(project: Project) -> Iterator[Connection]:
+    """One state of the store, to be read only. Readers do not wait for each other."""
+    with _begun(project, "BEGIN") as connection:
+        if _revision(connection) == REVISION:
+            yield connection
+            return
+    with transaction(project) as connection:
+        yield connection
+
+
+@contextmanager
+def _begun(project: Project, begin: str) -> Iterator[Connection]:
     path = project.state.folder() / "state.db"
     try:
         with _engine(path).begin() as connection:
-            # A lock taken at the start is waited for; one raised from read to write fails at once.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            if (revision := _revision(connection)) != REVISION:
-                from reservoir.store.upgrade import upgrade
-
-                upgrade(connection, revision)
+            connection.exec_driver_sql(begin)
             yield connection
     except DBAPIError as error:
         failure = f"Could not use the project's store, {path}: {error.orig}."

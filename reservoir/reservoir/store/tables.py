@@ -1,8 +1,8 @@
 """The store's tables as they are now. A change here needs a migration, and a new `REVISION`."""
 
-from sqlalchemy import Column, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy import Boolean, Column, Float, Index, Integer, MetaData, String, Table, Text
 
-REVISION = "0002"
+REVISION = "0006"
 metadata = MetaData()
 
 lineage = Table(
@@ -41,4 +41,40 @@ job_agendas = Table(
     metadata,
     Column("job", String, primary_key=True),
     Column("agenda", Text, nullable=False),  # an `Agenda`, as JSON
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("admin", Boolean, nullable=False),
+    Column("email", String),
+    Column("subject", String, unique=True),  # who they are at the OpenID provider: its issuer and their id
+    Column("removed", Boolean, nullable=False),  # the name stays taken, so that nobody inherits its grants
+)
+
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("user", String, primary_key=True),
+    Column("group", String, primary_key=True),
+    Column("provided", Boolean, nullable=False),  # by the OpenID provider, which restates it at each sign-in
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("user", String, nullable=False),
+    Column("label", String, nullable=False),
+    Column("created", Float, nullable=False),
+    Column("until", Float),
+    Column("parent", String),  # the digest of the token that a browser signed in with
+)
+
+sandboxes = Table(
+    "sandboxes",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("record", Text, nullable=False),  # a `Sandbox`, as JSON
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Topic
 from reservoir.lake.rows import SYSTEM

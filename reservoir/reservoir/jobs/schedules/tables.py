@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.jobs.runs import Occasion
 from reservoir.jobs.schedules.agenda import Agenda, Seen
 from reservoir.jobs.schedules.calendar import (

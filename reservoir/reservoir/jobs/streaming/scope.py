@@ -8,7 +8,7 @@ from time import monotonic
 import duckdb
 import pyarrow as pa
 
-from reservoir.access import OWNER
+from reservoir.access.principal import OWNER
 from reservoir.bad_records import BadRecords
 from reservoir.errors import Unavailable
 from reservoir.jobs.formats import Types, types_of

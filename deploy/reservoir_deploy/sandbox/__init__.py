@@ -1,0 +1,1 @@
+"""Analytical sandboxes: requests, isolation, and what runs inside."""

@@ -1,0 +1,1 @@
+"""The Information Marketplace: finds data, documents and people."""

@@ -1,0 +1,86 @@
+"""The marketplace's stored state. An index follows its numbered changes, and can be rebuilt from them."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+import msgspec
+
+from reservoir.errors import ReservoirError
+from reservoir.project import Project
+from reservoir_imp.model import Entry, Kind
+
+FORMAT = 1
+LOCK_SECONDS = 60
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS entries (
+    change INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, kind TEXT, entry BLOB
+);
+CREATE INDEX IF NOT EXISTS entries_by_kind ON entries (kind);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_decode = msgspec.msgpack.Decoder(Entry).decode
+
+
+class Change(NamedTuple):
+    number: int
+    id: str
+    entry: Entry | None  # None if it was removed
+
+
+class Entries:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database  # others keep their own tables here, to change them in one transaction
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All that the block writes lands together or not at all. Writers take turns."""
+        self.database.execute("BEGIN IMMEDIATE")
+        with self.database:
+            yield
+
+    def put(self, entries: Iterable[Entry]) -> None:
+        """Add or replace, inside `writing`. An entry that is stored already makes no change."""
+        self.database.executemany(
+            "REPLACE INTO entries (id, kind, entry) SELECT ?1, ?2, ?3 "
+            "WHERE NOT EXISTS (SELECT 1 FROM entries WHERE id = ?1 AND entry = ?3)",
+            ((entry.id, entry.kind, msgspec.msgpack.encode(entry)) for entry in entries),
+        )
+
+    def remove(self, ids: Iterable[str]) -> None:
+        self.database.executemany(
+            "REPLACE INTO entries (id) SELECT id FROM entries WHERE id = ? AND entry NOT NULL",
+            ((id,) for id in ids),
+        )
+
+    def get(self, id: str) -> Entry | None:
+        row = self.database.execute("SELECT entry FROM entries WHERE id = ?", (id,)).fetchone()
+        return _decode(row[0]) if row and row[0] else None
+
+    def ids(self, kind: Kind) -> list[str]:
+        return [id for (id,) in self.database.execute("SELECT id FROM entries WHERE kind = ?", (kind,))]
+
+    def changes(self, after: int, limit: int) -> list[Change]:
+        """Each id's latest change, oldest first."""
+        rows = self.database.execute(
+            "SELECT change, id, entry FROM entries WHERE change > ? ORDER BY change LIMIT ?", (after, limit)
+        )
+        return [Change(number, id, entry and _decode(entry)) for number, id, entry in rows]
+
+
+@contextmanager
+def open_entries(project: Project) -> Iterator[Entries]:
+    path = project.state.folder("marketplace") / "entries.db"
+    with closing(sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)) as database:
+        [(found,)] = database.execute("PRAGMA user_version")
+        if found > FORMAT:
+            raise ReservoirError(
+                f"{path} was written by a newer Reservoir, in format {found}. Upgrade Reservoir."
+            )
+        if found < FORMAT:
+            database.executescript(_SCHEMA)
+        yield Entries(database)
