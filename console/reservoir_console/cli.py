@@ -10,7 +10,20 @@ import click
 from reservoir.errors import ReservoirError
 from reservoir.process import lean_process
 from reservoir.progress import note
-from reservoir_console.commands import connect, data, flow, job, plan, stack, table, vault, vault_tools
+from reservoir_console.commands import (
+    access,
+    connect,
+    data,
+    flow,
+    imp,
+    job,
+    plan,
+    sandbox,
+    stack,
+    table,
+    vault,
+    vault_tools,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -22,7 +35,7 @@ def cli(context: click.Context, project: Path) -> None:
     context.obj = project
 
 
-for family in (stack, data, table, connect, job, plan, vault, vault_tools, flow):
+for family in (stack, data, table, connect, job, plan, vault, vault_tools, flow, imp, access, sandbox):
     for command in family.COMMANDS:
         cli.add_command(command)
 

@@ -5,19 +5,21 @@ import hmac
 import socket
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Annotated, Any
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import HTTPConnection
 from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reservoir.errors import ReservoirError, Unavailable
+from reservoir.access.principal import TOKEN_HOLDER, Principal, require_admin
+from reservoir.errors import Forbidden, NotFound, ReservoirError, Unavailable
 from reservoir.roles import Duty
 
 BODY_LIMIT = 16 * 2**20
@@ -101,6 +103,7 @@ class _Gate:
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)
         signed_in = is_token(_offered_token(headers.get("authorization", "")), self._token)
+        scope["principal"] = TOKEN_HOLDER if signed_in else None
         if not signed_in and not any(route.matches(scope)[0] is Match.FULL for route in self._public):
             return error_response(
                 401,
@@ -127,7 +130,9 @@ def _offered_token(authorization: str) -> str:
 
 
 async def _explain_failure(request: Request, error: ReservoirError) -> JSONResponse:
-    return error_response(503 if isinstance(error, Unavailable) else 400, str(error))
+    statuses = {Forbidden: 403, NotFound: 404, Unavailable: 503}
+    status = next((status for kind, status in statuses.items() if isinstance(error, kind)), 400)
+    return error_response(status, str(error))
 
 
 async def _explain_status(request: Request, error: HTTPException) -> JSONResponse:
@@ -142,3 +147,16 @@ async def _explain_bad_request(request: Request, error: RequestValidationError) 
         )
     faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
     return error_response(422, f"Bad request. {'; '.join(faults)}.")
+
+
+def _caller(connection: HTTPConnection) -> Principal:
+    principal: Principal = connection.scope["principal"]
+    return principal
+
+
+def _admin(connection: HTTPConnection) -> Principal:
+    return require_admin(_caller(connection), "do this")
+
+
+Caller = Annotated[Principal, Depends(_caller)]  # any signed-in user: the handler applies their rights
+Admin = Annotated[Principal, Depends(_admin)]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from reservoir.errors import Forbidden
+
 EVERYONE = "everyone"  # the group that every user is in
 
 
@@ -27,3 +29,11 @@ def sandbox_grantee(sandbox: str) -> str:
 
 OWNER = Principal("owner", local=True, admin=True)
 TOKEN_HOLDER = Principal("owner", admin=True)
+
+
+def require_admin(principal: Principal, deed: str) -> Principal:
+    if not principal.admin:
+        raise Forbidden(
+            f"Only an administrator may {deed}, and {principal.name} is not one. Ask one of them."
+        )
+    return principal
