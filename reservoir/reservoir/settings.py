@@ -92,6 +92,7 @@ class SearchSettings(Section, frozen=True):
 class ImpSettings(Section, frozen=True):
     folders: dict[str, str] = field(default_factory=dict)
     semantic: bool = True
+    model: str = "Xenova/all-MiniLM-L6-v2"
 
 
 class AccessSettings(Section, frozen=True):
