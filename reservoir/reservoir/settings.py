@@ -14,6 +14,7 @@ from reservoir.units import Bytes, Quantity, Seconds
 
 Period = Literal["hour", "day", "month"]
 Options = dict[str, str | int | float | bool]
+_LISTS = ("topics", "oidc_admit")  # a variable gives them with commas
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
@@ -92,11 +93,22 @@ class SearchSettings(Section, frozen=True):
 class ImpSettings(Section, frozen=True):
     folders: dict[str, str] = field(default_factory=dict)
     semantic: bool = True
+    workers: Annotated[int, Meta(ge=1, le=64)] = 1
     model: str = "Xenova/all-MiniLM-L6-v2"
 
 
 class AccessSettings(Section, frozen=True):
     session: Seconds = Seconds(12 * 3600)
+    url: Annotated[str, Meta(pattern=r"^https?://[^/]+/?$")] | None = None
+    webhook: Annotated[str, Meta(pattern=r"^https?://")] | None = None
+    smtp: Annotated[str, Meta(pattern=r"^smtps?://([^/]*@)?[\w.-]+(:\d{1,5})?/?$")] | None = None
+    mail_from: str = "reservoir@localhost"
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = None
+    oidc_scope: str = "openid profile email"
+    oidc_groups_claim: str = "groups"
+    oidc_admit: list[str] = field(default_factory=list)
 
 
 class SandboxSettings(Section, frozen=True):
@@ -205,7 +217,7 @@ def _override(written: dict[str, Any], environment: Mapping[str, str]) -> None:
             hint = suggestion(variable, [f"RESERVOIR_{section}_{name}".upper() for name in known])
             raise ReservoirError(f"The environment variable {variable} names no setting.{hint}")
         if isinstance(values := written.setdefault(section, {}), dict):
-            values[key] = [part.strip() for part in value.split(",")] if key == "topics" else value
+            values[key] = [part.strip() for part in value.split(",")] if key in _LISTS else value
 
 
 def expand(written: Any, environment: Mapping[str, str]) -> Any:
@@ -245,6 +257,11 @@ def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
         raise ValueError(
             "the built-in registry writes to Kafka, which `kafka.read_only` forbids. Set `registry.url`."
         )
+    if issuer := settings.access.oidc_issuer:
+        if not re.match(r"https://|http://(127\.0\.0\.1|localhost|\[::1\])([:/]|$)", issuer):
+            raise ValueError("`access.oidc_issuer` must begin with https://, unless it is on this machine.")
+        if not settings.access.oidc_client_id:
+            raise ValueError("`access.oidc_issuer` needs `oidc_client_id`, as registered with the provider.")
     named: dict[str, str] = {}
     for name, table in settings.tables.items():
         if table.topic and named.setdefault(table.topic, name) != name:
