@@ -1,0 +1,1 @@
+"""Turns files into text, with their title, authors and date."""

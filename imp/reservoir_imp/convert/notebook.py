@@ -1,0 +1,52 @@
+"""Jupyter notebooks: prose, code, and the beginning of what each cell printed."""
+
+import html
+import re
+
+import msgspec
+
+from reservoir_imp.convert.draft import Draft
+from reservoir_imp.convert.html import read_page
+from reservoir_imp.convert.markdown import render, split_front_matter, with_fields
+from reservoir_imp.convert.text import decode
+
+_OUTPUT_LENGTH = 2000  # a log or a dump of rows would drown the prose
+_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\A<[^\n]*>\Z")  # colours, and the likes of <Figure size 640x480>
+
+_Lines = str | list[str]
+
+
+class _Shown(msgspec.Struct):
+    plain: _Lines = msgspec.field(name="text/plain", default="")
+
+
+class _Output(msgspec.Struct):
+    text: _Lines = ""
+    data: _Shown = msgspec.field(default_factory=_Shown)
+
+
+class _Cell(msgspec.Struct):
+    cell_type: str
+    source: _Lines = ""
+    outputs: list[_Output] = []
+
+
+class _Notebook(msgspec.Struct):
+    cells: list[_Cell]
+    metadata: dict[str, object] = {}
+
+
+def read_notebook(data: bytes) -> Draft:
+    notebook = msgspec.json.decode(decode(data), type=_Notebook)
+    fields: dict[str, object] = {}
+    for first in notebook.cells[:1]:
+        fields, first.source = split_front_matter("".join(first.source))
+    return with_fields(notebook.metadata | fields, read_page("".join(map(_as_html, notebook.cells))))
+
+
+def _as_html(cell: _Cell) -> str:
+    source = "".join(cell.source)
+    if cell.cell_type == "markdown":
+        return render(source)
+    printed = "\n".join(_NOISE.sub("", "".join(output.text or output.data.plain)) for output in cell.outputs)
+    return "".join(f"<pre>{html.escape(text)}</pre>" for text in (source, printed[:_OUTPUT_LENGTH]))

@@ -1,0 +1,70 @@
+"""OpenDocument texts, presentations and spreadsheets."""
+
+from reservoir_imp.convert.draft import Draft, corrupt, encrypted
+from reservoir_imp.convert.markup import Dialect, Element, attribute, name_of, paragraphs_of
+from reservoir_imp.convert.package import Package
+from reservoir_imp.convert.properties import history, sheet_heading
+
+_MANIFEST = "META-INF/manifest.xml"
+_UNSEEN = {"tracked-changes", "note-citation", "page-number", "binary-data", "content-validations", "forms"}
+_ABOUT_A_COMMENT = {"creator", "date", "creator-initials", "date-string"}
+
+
+def _unseen(name: str, element: Element) -> bool:
+    if name in _ABOUT_A_COMMENT:
+        return name_of(element.getparent()) == "annotation"
+    if name in ("section", "header", "footer"):
+        return attribute(element, "display") in ("none", "false")
+    return name in _UNSEEN or name.endswith("-index-source") or name == "table-of-content-source"
+
+
+_OPENDOCUMENT = Dialect(
+    blocks={"p", "h"},
+    rows={"table-row"},
+    cells={"table-cell"},
+    characters={"s": " ", "tab": " ", "line-break": "\n"},
+    unseen=_unseen,
+    asides={"note", "annotation", "frame", "custom-shape"},
+)
+
+
+def read_opendocument(data: bytes) -> Draft:
+    package = Package(data)
+    if "encryption-data" in package.fields(_MANIFEST):
+        raise encrypted()
+    content = package.xml("content.xml")
+    if (body := content.find("{*}body/*")) is None:
+        raise corrupt("it holds no document")
+    kind = name_of(body)
+    paragraphs = _sheets(content, body) if kind == "spreadsheet" else paragraphs_of(body, _OPENDOCUMENT)
+    if kind == "text" and "styles.xml" in package:
+        pages = package.xml("styles.xml").iterfind("{*}master-styles/{*}master-page")
+        paragraphs += dict.fromkeys(text for page in pages for text in paragraphs_of(page, _OPENDOCUMENT))
+    field = package.fields("meta.xml").get
+    authors, dates = history(
+        made=(field("initial-creator", ""), field("creation-date", "")),
+        saved=(field("creator", ""), field("date", "")),
+    )
+    return Draft(paragraphs, [field("title", ""), *_headings(body)], authors, dates, kind != "spreadsheet")
+
+
+def _sheets(content: Element, body: Element) -> list[str]:
+    hidden = {
+        attribute(properties.getparent(), "name")
+        for properties in content.iterfind("{*}automatic-styles/*/{*}table-properties")
+        if attribute(properties, "display") == "false"
+    }
+    paragraphs = []
+    for sheet in body.iterfind("{*}table"):
+        if attribute(sheet, "style-name") not in hidden:
+            paragraphs += [sheet_heading(attribute(sheet, "name")), *paragraphs_of(sheet, _OPENDOCUMENT)]
+    return paragraphs
+
+
+def _headings(body: Element) -> list[str]:
+    """The first slide's title, or a paragraph in the style of a title."""
+    return [
+        " ".join(paragraphs_of(element, _OPENDOCUMENT))
+        for element in [*body.findall("{*}page[1]/{*}frame"), *body.findall("{*}p")]
+        if attribute(element, "class") == "title" or attribute(element, "style-name") == "Title"
+    ]
