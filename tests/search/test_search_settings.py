@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.keys import BadKeys
+from reservoir.search_cluster.client import Client
 from reservoir_connectors.configs import read_config
-from reservoir_connectors.elasticsearch.client import Client
 from reservoir_connectors.elasticsearch.sink import SearchSink
 from reservoir_connectors.elasticsearch.source import SearchSource
 from stores_support import ROOT, http_server, undocumented

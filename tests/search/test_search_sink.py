@@ -10,9 +10,9 @@ import pytest
 from confluent_kafka.serialization import MessageField
 
 from reservoir.errors import ReservoirError, Unavailable
+from reservoir.search_cluster.client import Client
 from reservoir_connectors.configs import read_keys
 from reservoir_connectors.contract import check_sink
-from reservoir_connectors.elasticsearch.client import Client
 from reservoir_connectors.elasticsearch.versions import versions_after
 from reservoir_connectors.runner import follow
 from reservoir_connectors.status import StatusFile

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from reservoir.avro.buffers import spans_of
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.records import Indices
+from reservoir.search_cluster.client import Client, Refused, may_pass, reason_of, segment
 from reservoir_connectors.converters.columns import pick
-from reservoir_connectors.elasticsearch.client import Client, Refused, may_pass, reason_of, segment
 from reservoir_connectors.elasticsearch.sink_settings import SinkSettings
 
 _LONGEST_WAIT = 5.0

@@ -12,8 +12,8 @@ import pyarrow as pa
 from reservoir.avro.buffers import binary_array, joined
 from reservoir.errors import ReservoirError
 from reservoir.plain_json.decode import JsonDecoder
+from reservoir.search_cluster.client import Client, segment
 from reservoir.sources import Reject
-from reservoir_connectors.elasticsearch.client import Client, segment
 from reservoir_connectors.elasticsearch.source_settings import SourceSettings, listed
 
 _FRACTIONS = ("double", "float", "half_float", "scaled_float")

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from reservoir.errors import ReservoirError
-from reservoir_connectors.elasticsearch.client import Client
+from reservoir.search_cluster.client import Client
 from reservoir_connectors.elasticsearch.scan import Index, Scan, find_indices
 from reservoir_connectors.elasticsearch.source_settings import KEYS, SourceSettings
 from reservoir_connectors.providers import resolve

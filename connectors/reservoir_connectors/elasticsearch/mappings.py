@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from reservoir.search_cluster.client import Client, segment
 from reservoir_connectors.converters.connect_types import is_bytes, is_list, is_text, usual_type
-from reservoir_connectors.elasticsearch.client import Client, segment
 
 _TEXT = {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}
 _TYPES = [

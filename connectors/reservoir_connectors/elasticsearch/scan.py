@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from reservoir.errors import ReservoirError, Unavailable
-from reservoir_connectors.elasticsearch.client import Client, Refused, segment
+from reservoir.search_cluster.client import Client, Refused, segment
 from reservoir_connectors.elasticsearch.source_settings import SourceSettings, listed
 
 _KEEP = "5m"

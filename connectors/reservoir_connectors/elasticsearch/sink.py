@@ -12,9 +12,9 @@ from reservoir.arrays import present
 from reservoir.bad_records import isolate
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.records import Place, Records
+from reservoir.search_cluster.client import Client, Refused
 from reservoir.sinks import Context, Offsets, Sink
 from reservoir_connectors.elasticsearch import bulk, sink_settings
-from reservoir_connectors.elasticsearch.client import Client, Refused
 from reservoir_connectors.elasticsearch.mappings import add_mappings
 from reservoir_connectors.elasticsearch.versions import Versions
 

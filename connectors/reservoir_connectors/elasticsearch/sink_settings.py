@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from reservoir.keys import BadKeys, Keys, Secret, key
-from reservoir_connectors.elasticsearch.server import Server, Tls, check_urls
+from reservoir.search_cluster.server import Server, Tls, check_urls
 
 _NONE = Secret()
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from reservoir.errors import ReservoirError
 from reservoir.records import Records
+from reservoir.search_cluster.client import Client, Refused
 from reservoir.sources import Batch, Context, Json, Position, Source
 from reservoir_connectors.elasticsearch import source_settings
-from reservoir_connectors.elasticsearch.client import Client, Refused
 from reservoir_connectors.elasticsearch.scan import Index, Scan, find_indices
 from reservoir_connectors.elasticsearch.source_settings import SourceSettings
 

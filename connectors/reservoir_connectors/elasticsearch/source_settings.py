@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from reservoir.keys import BadKeys, Keys, Secret, key
-from reservoir_connectors.elasticsearch.server import Server, Tls, check_urls
+from reservoir.search_cluster.server import Server, Tls, check_urls
 
 _NONE = Secret()
 

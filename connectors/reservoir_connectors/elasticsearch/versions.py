@@ -17,8 +17,8 @@ import numpy as np
 from reservoir.avro.buffers import Vector
 from reservoir.errors import Unavailable
 from reservoir.records import Place, Records
+from reservoir.search_cluster.client import Client, Refused, reason_of
 from reservoir.sinks import Offsets
-from reservoir_connectors.elasticsearch.client import Client, Refused, reason_of
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import httpx2
 import msgspec
 
 from reservoir.errors import ReservoirError, Unavailable
-from reservoir_connectors.elasticsearch.server import Server
+from reservoir.search_cluster.server import Server
 
 _REMEDIES = {401: " Check the user and password.", 403: " Grant the user this, or lift the index's block."}
 
@@ -44,7 +44,7 @@ class Client:
     """Threads may share one. A node that does not answer is passed over for the next."""
 
     def __init__(self, server: Server, root: Path) -> None:
-        from reservoir_connectors.elasticsearch.tls import tls_context
+        from reservoir.search_cluster.tls import tls_context
 
         given = [urlsplit(url) for url in server.urls]
         self.urls = [url._replace(netloc=url.netloc.rpartition("@")[2]).geturl().rstrip("/") for url in given]

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from reservoir.errors import ReservoirError
-from reservoir_connectors.elasticsearch.server import Tls
+from reservoir.search_cluster.server import Tls
 
 
 def tls_context(tls: Tls, root: Path) -> ssl.SSLContext:

@@ -1,0 +1,1 @@
+"""Talking to Elasticsearch or OpenSearch, for the connectors and the marketplace."""
