@@ -21,6 +21,7 @@ from reservoir_console.commands import (
     sandbox,
     stack,
     table,
+    users,
     vault,
     vault_tools,
 )
@@ -35,7 +36,7 @@ def cli(context: click.Context, project: Path) -> None:
     context.obj = project
 
 
-for family in (stack, data, table, connect, job, plan, vault, vault_tools, flow, imp, access, sandbox):
+for family in (stack, data, table, connect, job, plan, vault, vault_tools, flow, imp, access, users, sandbox):
     for command in family.COMMANDS:
         cli.add_command(command)
 

@@ -19,7 +19,7 @@ router = APIRouter()
 
 
 def connect_app(project: Project, worker: Worker) -> FastAPI:
-    app = create_app(project.state.secrets().token, [router, connectors.router, plugins.router])
+    app = create_app(project, [router, connectors.router, plugins.router])
     app.state.control, app.state.worker_id = Control(project, worker.store), worker.id
     app.add_middleware(_AnySlashes)
     app.exception_handler(Missing)(_explain_refusal)

@@ -40,13 +40,14 @@ class Decision(msgspec.Struct, frozen=True):
     by: str
     time: datetime
     reason: str = ""
+    until: datetime | None = None  # of an approval
 
 
 class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
     description: Description
     requested: datetime
     decisions: tuple[Decision, ...] = ()  # the latest for each table
-    until: datetime | None = None  # set by the first approval
+    until: datetime | None = None  # when its last approval ends
     stopped: bool = False  # by hand; its home and grants stay
     stage: Stage | None = None  # as its members say; if None, the report tells it from what has happened
 

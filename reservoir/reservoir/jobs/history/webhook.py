@@ -1,6 +1,5 @@
 """Telling a URL that a job has failed."""
 
-import logging
 import os
 
 import msgspec
@@ -9,8 +8,7 @@ from reservoir.jobs.history.reports import RunReport, storable
 from reservoir.jobs.model import Job
 from reservoir.project import Project
 from reservoir.settings import expand
-
-PATIENCE = 10.0  # seconds
+from reservoir.webhooks import post
 
 
 def own_webhook(job: Job) -> str | None:
@@ -24,14 +22,9 @@ def own_webhook(job: Job) -> str | None:
 
 
 def announce_failure(project: Project, job: Job, error: str, run: RunReport | None = None) -> str | None:
-    """POST to the job's own URL, or else the project's. If that fails, it returns why.
-
-    A URL's path may be its secret, so no part of it is repeated.
-    """
+    """POST to the job's own URL, or else the project's. If that fails, it returns why."""
     if not (url := own_webhook(job) or project.settings.jobs.webhook):
         return None
-    import httpx2
-
     try:
         url = expand(str(url), os.environ)
     except ValueError as unset:
@@ -44,12 +37,5 @@ def announce_failure(project: Project, job: Job, error: str, run: RunReport | No
         "error": storable(error),
         "run": msgspec.to_builtins(run),
     }
-    logging.getLogger("httpx2").setLevel(
-        logging.WARNING
-    )  # it logs URLs, and a step may have turned logging on
-    try:
-        with httpx2.stream("POST", url, json=message, timeout=PATIENCE) as answer:
-            problem = None if answer.is_success else f"it answered with status {answer.status_code}"
-    except Exception as failure:  # its text may quote the URL
-        problem = f"the call ended with {type(failure).__name__}"
+    problem = post(url, message)
     return problem and f"The failure webhook was not told: {problem}. Check `on_failure` or `jobs.webhook`."
