@@ -74,7 +74,8 @@ def opendocument(kind, body, meta="", styles=""):
             "content.xml": f"<office:document-content {ODF_NAMESPACES}>"
             f"<office:automatic-styles>{styles}</office:automatic-styles>"
             f"<office:body><office:{kind}>{body}</office:{kind}></office:body></office:document-content>",
-            "meta.xml": f"<office:document-meta {ODF_NAMESPACES}><office:meta>{meta}</office:meta></office:document-meta>",
+            "meta.xml": f"<office:document-meta {ODF_NAMESPACES}>"
+            f"<office:meta>{meta}</office:meta></office:document-meta>",
         }
     )
 

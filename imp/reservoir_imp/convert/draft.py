@@ -33,6 +33,7 @@ def encrypted() -> Refused:
 
 
 def corrupt(cause: str) -> Refused:
+    cause = cause.encode(errors="replace").decode()  # it may quote the file
     remedy = "Save it again from the program that made it, or restore it from a backup."
     return Refused("corrupt", f"The file is damaged, or is not what its name says: {cause}. {remedy}")
 

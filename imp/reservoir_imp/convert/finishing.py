@@ -9,7 +9,10 @@ from reservoir_imp.convert.draft import Draft, Refused, too_large
 from reservoir_imp.convert.properties import author_names, best_date, best_title
 from reservoir_imp.model import Converted
 
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]")
+_INVISIBLE = re.compile(
+    r"\x1b\[[\d;]*[A-Za-z]"  # a terminal's colours
+    r"|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]"
+)
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _BYLINE = re.compile(r"(?:(authors?|written by|prepared by)|date): *(.+)", re.IGNORECASE)
 _BYLINE_LINES = 6

@@ -12,7 +12,7 @@ _BLOCKS = (
     "address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure footer "
     "form h1 h2 h3 h4 h5 h6 header hr legend li main ol option p pre section summary table ul"
 )
-_UNSEEN = {"title", "script", "style", "template", "nav", "iframe", "xml"}
+_UNSEEN = {"title", "script", "style", "template", "nav", "iframe", "xml", "del"}
 _HIDING = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 _AUTHORS = ("author", "dc.creator", "dcterms.creator", "citation_author")
 _DATES = (
@@ -29,7 +29,7 @@ _HTML = Dialect(
     blocks=set(_BLOCKS.split()),
     rows={"tr"},
     cells={"td", "th"},
-    characters={"br": "\n", "img": " ", "button": " "},
+    characters={"br": "\n", "img": " ", "button": " ", "sup": " "},
     unseen=_unseen,
     verbatim={"pre"},
 )

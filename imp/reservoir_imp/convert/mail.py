@@ -15,6 +15,8 @@ from reservoir_imp.convert.formats import SUFFIXES, convert_bytes
 from reservoir_imp.convert.html import read_page
 from reservoir_imp.convert.text import decode, split_paragraphs
 
+_BODIES = ("text/plain", "text/html")
+
 
 def read_mail(data: bytes) -> Draft:
     message = email.message_from_bytes(
@@ -41,9 +43,9 @@ def _paragraphs(part: EmailMessage) -> Iterator[str]:
             inner = shown[-1:]
         for one in inner:
             yield from _paragraphs(one)
-    elif (name := part.get_filename()) and kind not in ("text/plain", "text/html"):
+    elif (name := part.get_filename()) and not (kind in _BODIES and _charset(part)):
         yield from _attachment(name, part)
-    elif kind.startswith(("text/plain", "text/html", "multipart/")):  # the last has lost its boundaries
+    elif kind.startswith((*_BODIES, "multipart/")):  # the last has lost its boundaries
         yield f"Attachment: {name}" if name else ""
         text = _text(part)
         yield from read_page(text).paragraphs if kind == "text/html" else split_paragraphs(text)
@@ -60,10 +62,13 @@ def _attachment(name: str, part: EmailMessage) -> Iterator[str]:
 
 
 def _text(part: EmailMessage) -> str:
-    declared = webencodings.lookup(
-        part.get_content_charset("")
-    )  # knows what mail programs mean by each label
-    return str(webencodings.decode(_bytes(part), declared)[0]) if declared else decode(_bytes(part))
+    charset = _charset(part)
+    return str(webencodings.decode(_bytes(part), charset)[0]) if charset else decode(_bytes(part))
+
+
+def _charset(part: EmailMessage) -> object:
+    """What mail programs mean by the part's label, which is often less than they send. None if it is unknown."""
+    return webencodings.lookup(part.get_content_charset(""))
 
 
 def _bytes(part: EmailMessage) -> bytes:

@@ -20,7 +20,7 @@ def read_markdown(data: bytes) -> Draft:
 
 
 def render(markdown: str) -> str:
-    return str(_RENDERER.render(markdown))
+    return str(_RENDERER.render(markdown.replace("\0", "")))
 
 
 def split_front_matter(text: str) -> tuple[dict[str, object], str]:

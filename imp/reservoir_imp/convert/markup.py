@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from lxml import etree
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 CELL_BORDER = " | "
 
 
@@ -31,12 +32,15 @@ class _Flow:
     pieces: list[str] = field(default_factory=list)
     asides: list[str] = field(default_factory=list)
     tabular: bool = True  # false for a row that lays out a page, with many paragraphs in a cell
+    holds_asides: bool = False  # a row and its cells do, until the row is over
 
     def end_paragraph(self) -> list[str]:
         if text := "".join(self.pieces).strip():
             self.paragraphs.append(text)
-        self.paragraphs += self.asides
-        self.pieces, self.asides = [], []
+        self.pieces = []
+        if not self.holds_asides:
+            self.paragraphs += self.asides
+            self.asides = []
         return self.paragraphs
 
 
@@ -60,7 +64,7 @@ def paragraphs_of(root: Element, dialect: Dialect) -> list[str]:
         if step == "enter":
             verbatim += name in dialect.verbatim
             if name in nested:
-                flows.append(_Flow())
+                flows.append(_Flow(holds_asides=name not in dialect.asides))
             flows[-1].pieces.append(dialect.characters.get(name, ""))
             text = element.text if dialect.text_in is None or name in dialect.text_in else None
         else:
@@ -91,12 +95,13 @@ def _walk(root: Element, dialect: Dialect) -> Iterator[tuple[str, str, Element]]
 
 
 def _merge(name: str, inner: _Flow, outer: _Flow, dialect: Dialect) -> None:
-    if name in dialect.asides:
-        outer.asides += inner.end_paragraph()
-        return
     paragraphs = inner.end_paragraph()
+    if name in dialect.asides:
+        outer.asides += paragraphs
+        return
     if name in dialect.cells:
         outer.tabular &= len(paragraphs) <= 1
     elif inner.tabular and paragraphs:
         paragraphs = [CELL_BORDER.join(paragraphs)]
     outer.end_paragraph().extend(paragraphs)
+    outer.asides += inner.asides

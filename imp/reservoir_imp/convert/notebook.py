@@ -1,6 +1,5 @@
 """Jupyter notebooks: prose, code, and the beginning of what each cell printed."""
 
-import html
 import re
 
 import msgspec
@@ -11,7 +10,7 @@ from reservoir_imp.convert.markdown import render, split_front_matter, with_fiel
 from reservoir_imp.convert.text import decode
 
 _OUTPUT_LENGTH = 2000  # a log or a dump of rows would drown the prose
-_NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\A<[^\n]*>\Z")  # colours, and the likes of <Figure size 640x480>
+_NO_TEXT = re.compile(r"<.*>")  # such as <Figure size 640x480>
 
 _Lines = str | list[str]
 
@@ -41,12 +40,17 @@ def read_notebook(data: bytes) -> Draft:
     fields: dict[str, object] = {}
     for first in notebook.cells[:1]:
         fields, first.source = split_front_matter("".join(first.source))
-    return with_fields(notebook.metadata | fields, read_page("".join(map(_as_html, notebook.cells))))
+    cells = list(map(_read_cell, notebook.cells))
+    paragraphs = [paragraph for cell in cells for paragraph in cell.paragraphs]
+    titles = [title for cell in cells for title in cell.titles]
+    return with_fields(notebook.metadata | fields, Draft(paragraphs, titles))
 
 
-def _as_html(cell: _Cell) -> str:
+def _read_cell(cell: _Cell) -> Draft:
     source = "".join(cell.source)
     if cell.cell_type == "markdown":
-        return render(source)
-    printed = "\n".join(_NOISE.sub("", "".join(output.text or output.data.plain)) for output in cell.outputs)
-    return "".join(f"<pre>{html.escape(text)}</pre>" for text in (source, printed[:_OUTPUT_LENGTH]))
+        return read_page(render(source))
+    outputs = ("".join(output.text or output.data.plain) for output in cell.outputs)
+    return Draft(
+        [source, "\n".join(text for text in outputs if not _NO_TEXT.fullmatch(text))[:_OUTPUT_LENGTH]]
+    )

@@ -11,6 +11,8 @@ import pypdfium2.raw as raw
 from reservoir_imp.convert.draft import Draft, Refused, corrupt, encrypted
 
 _DATE = re.compile(r"(?:D:)?(\d{8})(\d{0,6})(?:([+-]\d\d)'?(\d\d)?)?")
+_BULLET = re.compile(r"^[•◦▪\uf000-\uf0ff] *")  # symbol fonts put theirs among the private characters
+_HYPHEN = "\ufffe"  # where PDFium has joined two lines
 _STAMP_LENGTH = 80  # scanners and archives print a line of real text on a page's picture
 _PARAGRAPH_GAP = 1.25  # times the page's usual distance between lines
 
@@ -31,7 +33,16 @@ def read_pdf(data: bytes) -> Draft:
         raise corrupt("it is not a whole PDF") from None
     field = document.get_metadata_value
     dates = [_iso(field("CreationDate")), _iso(field("ModDate"))]
-    return Draft(_pages(document), [field("Title")], [field("Author")], dates)
+    return Draft(_pages(document), [field("Title"), *_headline(document)], [field("Author")], dates)
+
+
+def _headline(document: pdfium.PdfDocument) -> list[str]:
+    """The first page's largest lines, if they stand out."""
+    lines = [line for line in _lines(document[0].get_textpage()) if len(line.text) > 2]
+    heights = sorted(line.height for line in lines)
+    if not lines or heights[-1] < 1.3 * heights[(len(heights) - 1) // 2]:
+        return []
+    return _paragraphs([line for line in lines if line.height > 0.95 * heights[-1]])[:1]
 
 
 def _iso(date: str) -> str:
@@ -88,13 +99,21 @@ def _paragraphs(lines: list[_Line]) -> list[str]:
     steps = [above.last - below.first for above, below in pairwise(lines)]
     downward = sorted(step for step in steps if step > 0)
     usual = downward[len(downward) // 4] if downward else 0
-    widest = max((len(line.text) for line in lines), default=0)
-    paragraphs = [[line.text] for line in lines[:1]]
-    for (above, below), step in zip(pairwise(lines), steps, strict=True):
-        resized = abs(above.height - below.height) > 0.15 * above.height
-        apart = resized or abs(step) > min(_PARAGRAPH_GAP * usual, 2.5 * below.height)
-        ended = len(above.text) < 0.6 * widest or above.text.rstrip()[-1] in ".!?:"
-        if (apart and (ended or not below.text[0].islower())) or (ended and len(above.text) < 0.4 * widest):
+    widest = max((len(part) for line in lines for part in line.text.split(_HYPHEN)), default=0)
+    paragraphs: list[list[str]] = []
+    for above, line in zip([None, *lines], lines, strict=False):
+        if not above or _BULLET.match(line.text) or _parted(above, line, usual, widest):
             paragraphs.append([])
-        paragraphs[-1].append(below.text)
+        paragraphs[-1].append(_BULLET.sub("", line.text))
     return [" ".join(paragraph) for paragraph in paragraphs]
+
+
+def _parted(above: _Line, below: _Line, usual: float, widest: int) -> bool:
+    step = abs(above.last - below.first)
+    resized = abs(above.height - below.height) > 0.15 * above.height
+    apart = resized or step > min(_PARAGRAPH_GAP * usual, 1.7 * below.height)
+    stopped = above.text.rstrip()[-1] in ".!?:"
+    if len(above.text) < 0.6 * widest:
+        return apart or stopped or not below.text[0].islower()
+    # A full line with no stop runs on, as in double spacing or into the next column.
+    return apart and (stopped or (step > 1.7 * below.height and not below.text[0].islower()))
