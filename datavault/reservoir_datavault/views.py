@@ -1,7 +1,7 @@
 """How queries find the vault's views. It imports the rest only for a name that could be one."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from reservoir.project import Project
@@ -24,6 +24,12 @@ class VaultViews:
         from reservoir_datavault.names import views
 
         return views(load_model(project))
+
+    def sources(self, relations: "Relations", name: str) -> Mapping[str, Collection[str] | None]:
+        from reservoir_datavault.origins import source_columns
+        from reservoir_datavault.vault import Vault
+
+        return source_columns(Vault(relations, use_stored=False), name)
 
     def select(self, relations: "Relations", name: str) -> str:
         from reservoir_datavault.vault import Vault

@@ -98,6 +98,12 @@ class ImpSettings(Section, frozen=True):
 
 
 class AccessSettings(Section, frozen=True):
+    query_time: Seconds = Seconds(30)
+    long_query_time: Seconds = Seconds(300)
+    query_memory: Bytes = Bytes(2**30)
+    result_size: Bytes = Bytes(2**30)
+    queries: Annotated[int, Meta(ge=1)] = 4
+    audit_history: Seconds = Seconds(400 * 86400)
     session: Seconds = Seconds(12 * 3600)
     url: Annotated[str, Meta(pattern=r"^https?://[^/]+/?$")] | None = None
     webhook: Annotated[str, Meta(pattern=r"^https?://")] | None = None

@@ -1,6 +1,6 @@
 """Views that a higher package defines, through the entry point group `reservoir.views`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
@@ -21,6 +21,10 @@ class Views(Protocol):
         ...
 
     def names(self, project: Project) -> Collection[str]: ...
+
+    def sources(self, relations: "Relations", name: str) -> Mapping[str, Collection[str] | None]:
+        """The columns of each table that one of our views is made from. None stands for all of a table."""
+        ...
 
     def select(self, relations: "Relations", name: str) -> str:
         """DuckDB's SQL for one of our names, over what the query reads through `relations`."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from reservoir.query.pruning import nodes
 from reservoir.query.sql import name, text
+from reservoir.query.trees import nodes
 from reservoir.words import ModelError, Word
 from reservoir_datavault.flows.catalog import Catalog
 from reservoir_datavault.flows.cubes import Cube, Field, require_comparable

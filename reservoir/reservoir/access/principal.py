@@ -16,6 +16,11 @@ class Principal:
     sandbox: str | None = None  # asks from inside this sandbox, and holds only its grants
 
     @property
+    def unlimited(self) -> bool:
+        """Whether no grant limits them. Inside a sandbox, even an administrator holds only its grants."""
+        return self.admin and not self.sandbox
+
+    @property
     def grantees(self) -> frozenset[str]:
         """The names under which this principal holds grants. Users and groups never share a name."""
         if self.sandbox:

@@ -13,8 +13,8 @@ from reservoir.jobs.running import Running
 from reservoir.jobs.scope import Scope
 from reservoir.jobs.work import Transform
 from reservoir.jobs.writing import Rows, Writer
-from reservoir.query.pruning import nodes
 from reservoir.query.sql import name, text
+from reservoir.query.trees import nodes
 
 SQL_BATCHES = 32  # a batch of SQL is this many of a function's, so that it keeps every core busy
 _MOST_JOINED = 64 << 20  # bytes

@@ -7,14 +7,17 @@ pruning sees through views, joins and constant expressions, with DuckDB's own ru
 import json
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reservoir.query.reading import Reading
 from reservoir.query.sql import text
+from reservoir.query.trees import nodes
+
+if TYPE_CHECKING:
+    from reservoir.query.reading import Reading
 
 Filters = list[tuple[str, Any]]  # a column and DuckDB's filter on it, for each filter of one scan
 _RANGED = {"long", "date", "timestamp", "local_timestamp"}
@@ -36,18 +39,6 @@ def scans(database: duckdb.DuckDBPyConnection, sql: str) -> dict[str, list[Filte
     return found
 
 
-def nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    """Every object in parsed JSON."""
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, dict):
-            yield node
-            pending += node.values()
-        elif isinstance(node, list):
-            pending += node
-
-
 def _filters(scan: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for entry in scan.get("table_filters", {}).get("filters", []):
         column = scan["column_indexes"][entry["key"]]
@@ -55,7 +46,7 @@ def _filters(scan: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield scan["names"][column["index"]], entry["value"]
 
 
-def matching(reading: Reading, planned: list[Filters] | None) -> pa.Table:
+def matching(reading: "Reading", planned: list[Filters] | None) -> pa.Table:
     """The snapshot's files that any of the scans could take a row from."""
     assert reading.head
     files = reading.head.files
@@ -70,7 +61,7 @@ def matching(reading: Reading, planned: list[Filters] | None) -> pa.Table:
     return files if isinstance(verdict, pa.Scalar) else files.filter(verdict)
 
 
-def _range(reading: Reading, files: pa.Table, column: str) -> tuple[pa.Array, pa.Array] | None:
+def _range(reading: "Reading", files: pa.Table, column: str) -> tuple[pa.Array, pa.Array] | None:
     """Each file's least and greatest value, in DuckDB's own units; null where the log does not say."""
     if column == "_period":
         return files["partition._period"], files["partition._period"]

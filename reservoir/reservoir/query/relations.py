@@ -1,6 +1,7 @@
 """Defines, in one query's database, the tables and views that its SQL turns out to name."""
 
 import re
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -75,6 +76,28 @@ class Relations:
                     if missing.re is _SHADOWED and unknown.label == label:
                         raise error from None
                     raise
+
+    def select(self, sql: str) -> str:
+        """Define all that one SELECT reads, and give the SQL to run in its place. Call it once."""
+        self.database.begin()  # `now()` must be the same when files are chosen and when they are read
+        sql = without_at(self.database, sql)
+        self.binding(lambda: self.database.sql(sql))
+        self.fill_in(sql)
+        return sql
+
+    def beside(self) -> "Relations":
+        """The same snapshots and tails, for another SELECT that may run at the same time."""
+        cursor, schema = self.database.cursor(), f"s{uuid.uuid4().hex}"
+        cursor.execute(
+            f"CREATE SCHEMA {schema}; USE {schema}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+        )
+        other = Relations(self.project, cursor, self._committed, self._prune)
+        other._readings, other.published, other.notes = self._readings, self.published, self.notes
+        return other
+
+    def takes_time(self, view: str) -> bool:
+        self.define(view)
+        return view in self._timed
 
     def override_built_ins(self, sql: str) -> None:
         """Define the tables that are named like DuckDB's own views, such as `pg_settings`: it never misses those."""
@@ -182,7 +205,7 @@ class Relations:
             if not (isinstance(error, StackStopped) and local and not self.project.state.address("kafka")):
                 kind = Unavailable if isinstance(error, Unavailable) else ReservoirError
                 raise kind(f"{error} To query only the stored files, add --committed.") from None
-            self.notes = ["The project's Kafka is not running, so only stored files were read."]
+            self.notes[:] = ["The project's Kafka is not running, so only stored files were read."]
             return stored
 
     def _table(self, reading: Reading) -> None:

@@ -1,18 +1,18 @@
 """`FROM t AT (VERSION => 3)` and `FROM t AT (TIMESTAMP => ...)`."""
 
-import json
 import re
 import time
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from reservoir.errors import ReservoirError
-from reservoir.lake.snapshot import Snapshot
 from reservoir.project import Project
-from reservoir.query.pruning import nodes
-from reservoir.query.sql import text
+from reservoir.query.trees import nodes, parsed, written
+
+if TYPE_CHECKING:
+    from reservoir.lake.snapshot import Snapshot
 
 AT = "@"
 
@@ -38,16 +38,6 @@ def split_at(label: str) -> tuple[str, str, str]:
     return (table, at, moment) if ours else (label, "", "")
 
 
-def parsed(database: duckdb.DuckDBPyConnection, sql: str) -> Any:
-    [(tree,)] = database.execute(f"SELECT json_serialize_sql({text(sql)})").fetchall()
-    return json.loads(tree)
-
-
-def written(database: duckdb.DuckDBPyConnection, tree: Any) -> str:
-    [(sql,)] = database.execute(f"SELECT json_deserialize_sql({text(json.dumps(tree))})").fetchall()
-    return str(sql)
-
-
 def _moment(database: duckdb.DuckDBPyConnection, clause: Any) -> str:
     tree = parsed(database, "SELECT 1")
     tree["statements"][0]["node"]["select_list"] = [clause["expr"]]
@@ -65,7 +55,7 @@ def _moment(database: duckdb.DuckDBPyConnection, clause: Any) -> str:
     )
 
 
-def past_snapshot(project: Project, table: str, moment: str) -> Snapshot:
+def past_snapshot(project: Project, table: str, moment: str) -> "Snapshot":
     """Refuses a version that was replaced longer ago than `lake.history`, as its files may be gone."""
     latest = project.lake.existing(table)
     at = int(moment) if moment.isdigit() else datetime.fromisoformat(moment.upper())

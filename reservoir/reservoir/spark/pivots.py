@@ -9,10 +9,9 @@ from typing import Any
 
 import duckdb
 
-from reservoir.query.pruning import nodes
 from reservoir.query.relations import Relations
 from reservoir.query.sql import listed, text
-from reservoir.query.time_travel import parsed, written
+from reservoir.query.trees import nodes, parsed, written
 from reservoir.spark.engine import fetched
 from reservoir.spark.refusal import Refused
 from reservoir.spark.values import Node

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from msgspec.structs import replace as changed
 
-from reservoir.query.pruning import nodes
 from reservoir.query.sql import listed
+from reservoir.query.trees import nodes
 from reservoir.settings import SparkSettings
 from reservoir.spark import groups
 from reservoir.spark.expressions import column, direction

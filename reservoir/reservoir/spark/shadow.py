@@ -12,10 +12,9 @@ from typing import Any
 
 import duckdb
 
-from reservoir.query.pruning import nodes
 from reservoir.query.relations import Relations
 from reservoir.query.sql import listed, name, text
-from reservoir.query.time_travel import parsed, written
+from reservoir.query.trees import nodes, parsed, written
 from reservoir.spark.files import ParquetScan, parquet_scan
 from reservoir.spark.refusal import Refused
 from reservoir.spark.task import create_table

@@ -72,9 +72,36 @@ tokens = Table(
     Column("parent", String),  # the digest of the token that a browser signed in with
 )
 
+comments = Table(
+    "comments",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("entry", String, nullable=False),  # the id of what it is about, in the marketplace
+    Column("author", String, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("created", Float, nullable=False),
+    Index("comments_by_entry", "entry"),
+)
+
 sandboxes = Table(
     "sandboxes",
     metadata,
     Column("name", String, primary_key=True),
     Column("record", Text, nullable=False),  # a `Sandbox`, as JSON
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("grantee", String, primary_key=True),
+    Column("resource", String, primary_key=True),
+    Column("record", Text, nullable=False),  # a `Grant`, as JSON
+)
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("owner", String, primary_key=True),  # a user or a group
+    Column("resource", String, primary_key=True),
+    Column("identity", String, nullable=False),  # tells the table from a later one of its name
 )

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NoReturn
 
 from reservoir.jobs.sql_text import parse_tree, parser_rows
-from reservoir.query.pruning import nodes
+from reservoir.query.trees import nodes
 from reservoir.words import ModelError, Word
 
 Tree = dict[str, Any]

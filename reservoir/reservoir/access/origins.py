@@ -1,0 +1,63 @@
+"""The tables that views and jobs read. Wherever that is not certain, the answer is None."""
+
+from pathlib import Path
+
+import duckdb
+
+from reservoir.errors import ReservoirError
+from reservoir.jobs.model import Job
+from reservoir.jobs.sql_text import outline, parse_tree
+from reservoir.jobs.work import Sql
+from reservoir.lineage import Node, upstream
+from reservoir.project import Project
+from reservoir.query.statements import PURE_TABLES
+from reservoir.query.trees import nodes
+from reservoir.views import AS_OF
+from reservoir.words import Word
+
+
+def named_in(sql: str) -> set[str] | None:
+    """The tables and views that one SELECT reads. None if it may read anything else, such as a file."""
+    try:
+        found, tree = outline(Word(sql)), parse_tree(sql)
+    except (ReservoirError, duckdb.Error, RecursionError):
+        return None
+    timed = {function for function in found.functions if function.endswith(AS_OF)}
+    if tree is None or not set(found.functions) <= {*PURE_TABLES, *timed}:
+        return None
+    names = {*found.names, *timed}
+    for node in nodes(tree):
+        if node.get("type") == "SHOW_REF" or node.get("function_name") == "json_serialize_plan":
+            return None
+        if node.get("type") == "BASE_TABLE" and (node["at_clause"] or node["schema_name"]):
+            names.add(node["table_name"].lower())
+    return names
+
+
+def view_sql(path: Path) -> str:
+    return path.read_text("utf-8-sig", errors="replace")
+
+
+def read_by(job: Job) -> set[str] | None:
+    """What a job reads as it is written now. Code may read anything, so only SQL steps have an answer."""
+    read: set[str] = set()
+    for step in job.steps.values():
+        if not isinstance(step.work, Sql) or (names := named_in(step.work.select)) is None:
+            return None
+        read |= names - {str(other.name) for other in job.inputs(step)}
+    return None if job.faust else read
+
+
+def ever_read_by(project: Project, job: str) -> set[str] | None:
+    """What a job of `jobs/` reads now, and what its earlier runs have read."""
+    from reservoir.jobs.loader import job_files, read_job
+
+    try:
+        path = next((path for path in job_files(project) if path.stem == job), None)
+        read = path and read_by(found := read_job(path))
+    except ReservoirError:
+        return None
+    earlier = [edge.source for edge in upstream(project, Node("job", job)) if edge.target == Node("job", job)]
+    if not read or any(node.kind != "table" for node in earlier):
+        return None
+    return (read | {node.name for node in earlier}) - set(found.tables) or None
