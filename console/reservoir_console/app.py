@@ -8,6 +8,7 @@ from reservoir.project import Project
 from reservoir.query.api import query_router
 from reservoir.web import create_app
 from reservoir_datavault.api.router import vault_router
+from reservoir_imp.api import marketplace_router
 from reservoir_planner.api import planner_router
 
 
@@ -20,6 +21,7 @@ def console_app(project: Project) -> FastAPI:
             jobs_router(project),
             vault_router(project),
             planner_router(project),
+            marketplace_router(project),
         ],
         pages=True,
     )

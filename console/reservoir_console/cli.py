@@ -16,6 +16,7 @@ from reservoir_console.commands import (
     data,
     flow,
     imp,
+    imp_search,
     job,
     plan,
     sandbox,
@@ -36,7 +37,22 @@ def cli(context: click.Context, project: Path) -> None:
     context.obj = project
 
 
-for family in (stack, data, table, connect, job, plan, vault, vault_tools, flow, imp, access, users, sandbox):
+for family in (
+    stack,
+    data,
+    table,
+    connect,
+    job,
+    plan,
+    vault,
+    vault_tools,
+    flow,
+    imp,
+    imp_search,
+    access,
+    users,
+    sandbox,
+):
     for command in family.COMMANDS:
         cli.add_command(command)
 

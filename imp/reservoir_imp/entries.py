@@ -20,6 +20,7 @@ CREATE TABLE IF NOT EXISTS entries (
     change INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, kind TEXT, entry BLOB
 );
 CREATE INDEX IF NOT EXISTS entries_by_kind ON entries (kind);
+CREATE TABLE IF NOT EXISTS origin AS SELECT hex(randomblob(16)) AS name;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -32,6 +33,14 @@ class Change(NamedTuple):
     entry: Entry | None  # None if it was removed
 
 
+class Position(NamedTuple):
+    origin: str  # differs if the database was made anew, and so numbers its changes anew
+    change: int
+
+    def leads_to(self, later: "Position") -> bool:
+        return self.origin == later.origin and self.change <= later.change
+
+
 class Entries:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database  # others keep their own tables here, to change them in one transaction
@@ -40,6 +49,13 @@ class Entries:
     def writing(self) -> Iterator[None]:
         """All that the block writes lands together or not at all. Writers take turns."""
         self.database.execute("BEGIN IMMEDIATE")
+        with self.database:
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """The block sees one state, whatever others write meanwhile."""
+        self.database.execute("BEGIN")
         with self.database:
             yield
 
@@ -57,12 +73,24 @@ class Entries:
             ((id,) for id in ids),
         )
 
+    def touch(self, id: str) -> None:
+        """Make the index read this entry again."""
+        self.database.execute(
+            "REPLACE INTO entries (id, kind, entry) SELECT id, kind, entry FROM entries WHERE id = ?", (id,)
+        )
+
     def get(self, id: str) -> Entry | None:
         row = self.database.execute("SELECT entry FROM entries WHERE id = ?", (id,)).fetchone()
         return _decode(row[0]) if row and row[0] else None
 
     def ids(self, kind: Kind) -> list[str]:
         return [id for (id,) in self.database.execute("SELECT id FROM entries WHERE kind = ?", (kind,))]
+
+    def position(self) -> Position:
+        [row] = self.database.execute(
+            "SELECT name, (SELECT coalesce(max(change), 0) FROM entries) FROM origin"
+        )
+        return Position(*row)
 
     def changes(self, after: int, limit: int) -> list[Change]:
         """Each id's latest change, oldest first."""

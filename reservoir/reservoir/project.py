@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, StackStopped
@@ -100,6 +100,21 @@ class Project:
             for note in result.notes:
                 warnings.warn(note, stacklevel=2)
             return result.arrow()
+
+    def search(
+        self, text: str = "", *, limit: int = 10, offset: int = 0, **filters: str | Sequence[str]
+    ) -> Any:
+        """The marketplace's `.hits`, `.total` and `.facets`. Each filter is a facet, such as `kind="table"`."""
+        return self._marketplace("search", text, filters=filters, limit=limit, offset=offset)
+
+    def show(self, id: str) -> Any:
+        """All that the marketplace knows of the hit with this id."""
+        return self._marketplace("show", id)
+
+    def _marketplace(self, function: str, *arguments: Any, **options: Any) -> Any:
+        from reservoir.plugins import plugins
+
+        return plugins("marketplace")[function].load()(self, OWNER, *arguments, **options)
 
 
 def at_home(path: str | os.PathLike[str]) -> Path:

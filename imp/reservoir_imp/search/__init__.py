@@ -1,0 +1,1 @@
+"""Finding entries: the index, its upkeep, and ranking."""

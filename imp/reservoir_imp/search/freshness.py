@@ -1,0 +1,17 @@
+"""What a reader does for itself while no marketplace role does it."""
+
+from reservoir.project import Project
+from reservoir_imp.catalogue.refresh import refresh_catalogue
+from reservoir_imp.search.indexing import update_index
+from reservoir_imp.search.vectors import update_vectors
+
+VECTORS_IN_PASSING = 32  # enough for new tables; `imp index` computes the rest
+
+
+def freshen(project: Project) -> None:
+    """Afterwards, a table that was just loaded is found."""
+    if project.state.address("marketplace"):
+        return
+    refresh_catalogue(project)
+    update_index(project)
+    update_vectors(project, most=VECTORS_IN_PASSING)

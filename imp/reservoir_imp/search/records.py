@@ -1,0 +1,120 @@
+"""An entry as the index holds it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import msgspec
+
+from reservoir_imp.model import Entry
+from reservoir_imp.search.index import Record, tag
+from reservoir_imp.search.terms import PerToken, analysed, fold, name_key, telling
+
+BAG_TERMS = 80
+LONGEST_VALUE = 200
+TITLE_WEIGHT = 2
+TITLE_MARK = "^"  # before a title's word, so that a prefix can prefer it
+NO_TIME = -(2**53)
+_GAP = " | "  # no term, so that no phrase spans two fields
+
+_sequence = PerToken(lambda token: " ".join(analysed[token].sequence))
+_others = PerToken(lambda token: " ".join(analysed[token].parts + analysed[token].wholes))
+_spellings = PerToken(lambda token: " ".join(analysed[token].spellings + analysed[token].wholes))
+
+
+class Stored(msgspec.Struct, frozen=True, array_like=True):
+    """What ranking needs of a match."""
+
+    id: str
+    bag: dict[str, int]  # its commonest terms
+    comments: Sequence[str]
+
+
+read_stored = msgspec.json.Decoder(Stored).decode
+
+
+def record_of(entry: Entry, comments: Sequence[str]) -> Record:
+    facets = _facets(entry)
+    own = _own_words(entry)
+    fields = [*own, *(text.split() for text in (*comments, *_context(entry, facets)))]
+    tokens, title = list(chain.from_iterable(fields)), own[0]
+    marked = [TITLE_MARK + word for token in analysed.over(title) for word in token.spellings]
+    return Record(
+        text=_GAP.join(
+            [*(" ".join(_sequence.over(field)) for field in fields), *filter(None, _others.over(tokens))]
+        ),
+        spellings=" ".join([*_spellings.over(list(set(tokens))), *marked]),
+        tags=list(_tags(entry, facets)),
+        facets=facets,
+        time=int(entry.date.timestamp()) if entry.date else NO_TIME,
+        stored=msgspec.json.encode(Stored(entry.id, _bag(own), comments)).decode(),
+    )
+
+
+def bag_of(entry: Entry) -> dict[str, int]:
+    return _bag(_own_words(entry))
+
+
+def guard_tag(guard: str | None) -> str:
+    return tag("guard", guard or "")
+
+
+def value_tag(facet: str, value: str) -> str:
+    return tag(facet, fold(value[:LONGEST_VALUE]))
+
+
+def name_tag(kind: str, key: str) -> str:
+    return tag(kind, key[:LONGEST_VALUE])
+
+
+def sources_of(entry: Entry) -> list[str]:
+    """A table is its own source."""
+    own = [entry.id.removeprefix("table:")] if entry.kind == "table" else []
+    return list(dict.fromkeys([*own, *(mention.source for mention in entry.mentions)]))
+
+
+def _own_words(entry: Entry) -> list[list[str]]:
+    return [text.split() for text in (*[entry.title] * TITLE_WEIGHT, entry.text, *entry.columns)]
+
+
+def _bag(fields: list[list[str]]) -> dict[str, int]:
+    terms = chain.from_iterable(telling.over(list(chain.from_iterable(fields))))
+    return dict(Counter(terms).most_common(BAG_TERMS))
+
+
+def _facets(entry: Entry) -> dict[str, list[str]]:
+    values: dict[str, Iterable[str | None]] = {
+        "kind": [entry.kind],
+        "author": entry.authors,
+        "date": [entry.date and f"{entry.date.year:04}"],
+        "format": [entry.format],
+        "department": [entry.department],
+        "source": sources_of(entry),
+        "topic": [topic.label for topic in entry.topics],
+        "status": [entry.status],
+    }
+    return {
+        facet: list(dict.fromkeys(value[:LONGEST_VALUE] for value in some if value))
+        for facet, some in values.items()
+    }
+
+
+def _context(entry: Entry, facets: dict[str, list[str]]) -> list[str]:
+    """Words that count for an entry though its text may lack them."""
+    file = (entry.path or "").rpartition("/")[2]
+    return [*facets["author"], *facets["source"], *facets["topic"][:1], file]
+
+
+def _tags(entry: Entry, facets: dict[str, list[str]]) -> Iterable[str]:
+    yield tag("id", entry.id)
+    yield guard_tag(entry.guard)
+    yield from (value_tag(facet, value) for facet, values in facets.items() for value in values)
+    if entry.date:
+        day = entry.date.date().isoformat()
+        yield from (tag("date", day[:7]), tag("date", day))
+    if entry.kind == "table":
+        name = entry.id.removeprefix("table:")
+        yield name_tag("spelt", name.lower())
+        yield name_tag("table", name_key(name))
+        for column in entry.columns:
+            yield from (name_tag("column", name_key(prefix + column)) for prefix in ("", name))
