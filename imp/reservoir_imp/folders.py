@@ -120,6 +120,10 @@ def reserve_names(project: Project) -> None:
             pass
 
 
+def has_had_folders(project: Project) -> bool:
+    return _file(project).exists()
+
+
 def is_project_data(folder: str) -> bool:
     """Whether this is the `data/` of any project, which holds secrets and everyone's files."""
     return folder.endswith("/data") and os.path.lexists(folder.removesuffix("data") + SETTINGS_FILE)

@@ -1,12 +1,16 @@
 """Faust apps on a project's broker and registry. They are at-least-once: a crash repeats some records."""
 
+import asyncio
 import io
 import logging
 import ssl
+import threading
 from collections.abc import Mapping
 from typing import Any
 
 import fastavro
+import faust
+from faust.transport.drivers import aiokafka as driver
 
 from reservoir.errors import ReservoirError
 from reservoir.kafka.records import FRAME
@@ -14,11 +18,7 @@ from reservoir.lake.job_tables import folder_name
 from reservoir.project import Project
 from reservoir.registry.client import Registry
 
-try:
-    import faust
-    from faust.transport.drivers import aiokafka as driver
-except ModuleNotFoundError:
-    raise ReservoirError('Faust is not installed. In a clone, run `pip install ".[faust]"`.') from None
+_STOP_SECONDS = 20
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
@@ -26,6 +26,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         """Faust reads aborted transactions unless it writes transactions itself."""
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
+        if isinstance(self.app, App):
+            consumer._fetch_max_wait_ms = self.app.fetch_wait_ms
         return consumer
 
     async def seek_to_committed(self) -> Any:
@@ -58,6 +60,7 @@ class App(faust.App):
     project: Project
     given: Mapping[str, Any]  # the settings that its maker chose
     failure: BaseException | None = None
+    fetch_wait_ms = 1500  # a partition that has just given records is not asked again for up to this long
 
     async def on_first_start(self) -> None:
         """A table's changelog needs as many partitions as the topic that fills it, where Faust would give it 8."""
@@ -104,6 +107,18 @@ def make_app(project: Project, name: str, **settings: Any) -> App:
     app = App(called, **(ours | settings))
     app.project, app.given = project, settings
     return app
+
+
+async def serve(app: App, stop: threading.Event) -> BaseException | None:
+    """Run an app until `stop`, or until it fails, and return its failure."""
+    starting = asyncio.ensure_future(app.start())
+    while not (stop.is_set() or app.crash_reason or (starting.done() and starting.exception())):
+        await asyncio.sleep(0.1)
+    failure = app.failure or app.crash_reason or (starting.exception() if starting.done() else None)
+    if failure:
+        app.conf.stream_wait_empty = False  # no agent is left to empty them
+    await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_SECONDS)
+    return failure
 
 
 def avro_topic(app: App, name: str, schema: Any = None, **options: Any) -> Any:

@@ -8,15 +8,13 @@ from contextlib import closing
 from typing import Any
 
 from reservoir.errors import ReservoirError, suggestion
-from reservoir.faust_app import App, make_app
+from reservoir.faust_app import App, make_app, serve
 from reservoir.jobs.model import Job
 from reservoir.jobs.streaming.context import Reporter
 from reservoir.lake.job_tables import folder_name
 from reservoir.process import allow_pandas
 from reservoir.project import Project
 from reservoir.words import ModelError, Word
-
-_STOP_SECONDS = 20
 
 
 def run_faust(
@@ -33,15 +31,7 @@ def run_faust(
 
 
 async def _serve(project: Project, job: Job, stop: threading.Event) -> None:
-    app = _app(project, job)
-    starting = asyncio.ensure_future(app.start())
-    while not (stop.is_set() or app.crash_reason or (starting.done() and starting.exception())):
-        await asyncio.sleep(0.1)
-    failure = app.failure or app.crash_reason or (starting.exception() if starting.done() else None)
-    if failure:
-        app.conf.stream_wait_empty = False  # no agent is left to empty them
-    await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_STOP_SECONDS)
-    if failure:
+    if failure := await serve(_app(project, job), stop):
         raise ReservoirError(
             f"The Faust app of job {job.name} stopped: {type(failure).__name__}: {str(failure).rstrip('.')}. "
             "Once mended, it goes on from its last committed offsets."

@@ -1,0 +1,1 @@
+"""From files in watched folders to entries in the index."""

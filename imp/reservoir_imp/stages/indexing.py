@@ -1,0 +1,172 @@
+"""The stages in one process, as `imp index` runs them. It needs no broker, and `up` may run meanwhile."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from reservoir.project import Project
+from reservoir_imp.catalogue.refresh import refresh_catalogue
+from reservoir_imp.folders import (
+    department_named,
+    read_folders,
+    remember,
+    reserve_names,
+    shown,
+    stop_watching,
+)
+from reservoir_imp.search.indexing import rebuild_index, update_index, update_vectors
+from reservoir_imp.stages.ledger import File, Ledger, open_ledger
+from reservoir_imp.stages.reports import count_unread
+from reservoir_imp.stages.scan import EVERYWHERE, reconcile, requeue, survey
+from reservoir_imp.stages.territory import Territory
+
+Progress = Callable[[str, int, int], None]  # a step, how much of it is done, and of how much
+BATCH = 256
+_ROUNDS = 3  # for files that change while they are read
+_CONVERTERS = min(os.cpu_count() or 1, 4)
+
+
+@dataclass(frozen=True)
+class Indexed:
+    folders: dict[str, str]  # the path of each department that was scanned
+    documents: int  # that they hold now
+    unread: int  # of those, such as scanned or corrupt files
+    added: int
+    changed: int
+    moved: int
+    removed: int
+    problems: list[str]  # folders that could not be scanned
+
+
+def _silent(step: str, done: int, total: int) -> None:
+    pass
+
+
+def index_folder(
+    project: Project,
+    path: str | os.PathLike[str],
+    department: str | None = None,
+    progress: Progress = _silent,
+) -> Indexed:
+    """Watch a folder from now on. When this returns, its documents are searchable."""
+    department, folder = remember(project, path, department)
+    return _index(project, {department: folder}, str(folder), progress)
+
+
+def index_all(project: Project, progress: Progress = _silent) -> Indexed:
+    """Bring every watched folder, the catalogue and the profiles up to date."""
+    from reservoir_imp.catalogue.profiles import update_profiles
+
+    indexed = _index(project, read_folders(project).watched, EVERYWHERE, progress)
+    progress("profiles", 0, 1)
+    update_profiles(project)
+    progress("profiles", 1, 1)
+    return indexed
+
+
+def forget_folder(project: Project, folder: str) -> int:
+    """Stop watching a department or a path, and return how many documents left. Their comments are kept."""
+    stop_watching(project, department_named(project, folder))
+    return drop_unwatched(project)
+
+
+def drop_unwatched(project: Project) -> int:
+    """Remove the documents that lie in no watched folder, and return how many."""
+    with open_ledger(project) as ledger:
+        territory = Territory(project, ledger)
+        strays = [path for path in ledger.below(EVERYWHERE) if not territory.department_of(path)]
+        removed = reconcile(ledger, territory, strays)["removed"]
+    _publish(project)
+    return removed
+
+
+def rebuild(project: Project, reread: bool = False, progress: Progress = _silent) -> None:
+    """Build the index anew from the stored entries, which with `reread` are first made anew from the files."""
+    if reread:
+        with open_ledger(project) as ledger, ledger.entries.writing():
+            requeue(ledger, ledger.present())
+        _index(project, read_folders(project).watched, EVERYWHERE, progress)
+    progress("index", 0, 1)
+    refresh_catalogue(project)
+    rebuild_index(project)
+    update_vectors(project)
+    progress("index", 1, 1)
+
+
+def _index(project: Project, folders: dict[str, Path], top: str, progress: Progress) -> Indexed:
+    reserve_names(project)
+    refresh_catalogue(project)  # documents are classified by its tables
+    with open_ledger(project) as ledger:
+        territory = Territory(project, ledger)
+        outcomes = reconcile(ledger, territory, survey(ledger, territory, top), partial(progress, "scan"))
+        with ledger.entries.writing():
+            requeue(
+                ledger, _within(ledger.in_state("unreadable"), territory, top)
+            )  # the fault may have passed
+        for _ in range(_ROUNDS):
+            if waiting := _within(ledger.in_state("waiting"), territory, top):
+                _run_stages(project, ledger, waiting[::-1], progress)
+                restless = _within(ledger.in_state("waiting"), territory, top)
+                reconcile(ledger, territory, [file.path for file in restless])
+        states = sum((count for name, count in ledger.counts().items() if name in folders), Counter[str]())
+    _finish(project, progress)
+    problems = [
+        f"{why} Its documents stay as they were."
+        for path, why in territory.unseen.items()
+        if Path(path).is_relative_to(top)
+    ]
+    problems += read_folders(project).refused.values() if top == EVERYWHERE else ()
+    paths = {name: shown(path) for name, path in folders.items()}
+    figures = (outcomes["added"], outcomes["changed"], outcomes["moved"], outcomes["removed"])
+    return Indexed(paths, states.total(), count_unread(states), *figures, problems)
+
+
+def _within(files: list[File], territory: Territory, top: str) -> list[File]:
+    below = f"{top.rstrip('/')}/"
+    return [file for file in files if file.path.startswith(below) and not territory.is_unseen(file.path)]
+
+
+def _run_stages(project: Project, ledger: Ledger, files: list[File], progress: Progress) -> None:
+    """Oldest first, where `up` takes the newest first, so the two share the work. Conversion runs a batch ahead."""
+    from reservoir_imp.stages.pipeline import STAGES, Batch, batches, open_tools
+
+    convert, *others = STAGES
+    with ThreadPoolExecutor(1) as ahead, open_tools(project, _CONVERTERS, learns=True) as tools:
+
+        def converted() -> Iterator[tuple[int, Batch]]:
+            started = None
+            for some in batches(files, BATCH):
+                still = [file for file in some if ledger.get(file.id) == file]
+                before, started = started, (len(some), ahead.submit(convert, tools, Batch(still)))
+                if before:
+                    yield before[0], before[1].result()
+            if started:
+                yield started[0], started[1].result()
+
+        done = 0
+        progress("documents", done, len(files))
+        for count, batch in converted():
+            for stage in others:
+                batch = stage(tools, batch)
+            progress("documents", done := done + count, len(files))
+
+
+def _finish(project: Project, progress: Progress) -> None:
+    from reservoir_imp.meaning.analyst import Analyst
+
+    progress("topics", 0, 1)
+    Analyst(project).revise()
+    progress("topics", 1, 1)
+    progress("index", 0, 1)
+    _publish(project)
+    update_vectors(project)
+    progress("index", 1, 1)
+
+
+def _publish(project: Project) -> None:
+    refresh_catalogue(project)  # people follow from documents
+    update_index(project)

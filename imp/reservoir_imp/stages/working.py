@@ -1,0 +1,61 @@
+"""The role's work once there is a folder."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from reservoir.project import Project
+from reservoir.roles import Duty
+from reservoir_imp.meaning.analyst import Analyst
+from reservoir_imp.model import Entry
+from reservoir_imp.search.indexing import update_vectors
+from reservoir_imp.stages.agents import Agents
+from reservoir_imp.stages.chores import Chores
+from reservoir_imp.stages.dispatcher import TICK, Dispatcher
+from reservoir_imp.stages.parcels import Parcels
+from reservoir_imp.stages.pipeline import PASSING, STAGES, Batch, Tools, open_tools
+from reservoir_imp.stages.watcher import Watcher
+
+_CONVERTERS = 2  # so that one slow file keeps no other waiting
+
+
+def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, held: ExitStack) -> None:
+    """Returns once the models are loaded and the agents, if there is a Kafka for them, have their partitions."""
+    project = current()
+    tools, parcels = held.enter_context(open_tools(project, _CONVERTERS, learns=False)), Parcels(project)
+    agents = Agents(tools, parcels, is_leader=duty.index == 0)
+    if duty.index == 0:
+        held.enter_context(project.state.announce("marketplace", str(os.getpid())))  # readers may rely on us
+        watcher = Watcher(current, duty)
+        dispatcher = Dispatcher(tools, parcels, agents, watcher.changes)
+        chores.repeat("scan", watcher.scan_everything, pause=0.25)
+        chores.repeat("watch", watcher.scan_changes, TICK)
+        chores.repeat("index", lambda: dispatcher.dispatch(duty.stop), pause=0)
+        for _ in range(_CONVERTERS):
+            chores.repeat("stages", dispatcher.carry, TICK)
+    _warm(tools)
+    if duty.index == 0:
+        trainer = Analyst(project)
+        chores.repeat("topics", lambda: trainer.revise(duty.stop), pause=1, rest=1)
+        chores.repeat("vectors", lambda: update_vectors(project, duty.stop), pause=0.25)
+    if _has_kafka(project):
+        chores.repeat("agents", lambda: agents.run(duty.stop), pause=1)
+        while not (agents.are_working or agents.have_failed or duty.stop.wait(TICK)):
+            pass
+
+
+def _has_kafka(project: Project) -> bool:
+    settings = project.settings
+    return not settings.kafka.read_only and bool(not settings.local_broker or project.state.address("kafka"))
+
+
+def _warm(tools: Tools) -> None:
+    """Load what the first document would wait for. A fault shows again when that comes."""
+    batch = Batch(
+        [], [Entry(id="", kind="document", title="", guard=None, text="The stages are warming up.")]
+    )
+    with suppress(*PASSING):
+        list(tools.converters.convert([Path("/dev/null")] * _CONVERTERS))
+        for stage in STAGES[1:-1]:
+            stage(tools, batch)
