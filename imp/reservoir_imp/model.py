@@ -48,6 +48,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     title: str
     # Whose readers may know of it: `folder:DEPARTMENT` or `project:NAME`. None is every signed-in user.
     guard: str | None
+    also: tuple[str, ...] = ()  # more guards, any one of which suffices: a person writes in several folders
     path: str | None = None
     text: str = ""
     columns: tuple[str, ...] = ()
@@ -61,3 +62,4 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     keywords: tuple[str, ...] = ()
     topics: tuple[Topic, ...] = ()  # heaviest first
     mentions: tuple[Mention, ...] = ()  # best first
+    classified_with: int = 0  # a fingerprint of the sources that there were
