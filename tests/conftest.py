@@ -26,6 +26,7 @@ def pytest_collection_modifyitems(items):
     processes = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     for item in items:
         file = item.nodeid.partition("::")[0]
+        file = "tests/web" if file.startswith("tests/web/") else file  # they share one browser and one stack
         group = zlib.crc32(file.encode(), 4) % processes  # this start spreads the slow files evenly
         item.add_marker(pytest.mark.xdist_group(str(group)))
 

@@ -25,6 +25,11 @@ _IN_URL = [
 ]
 
 
+def is_secret_key(key: str) -> bool:
+    """Whether its name alone says so."""
+    return bool(_SECRET_KEY.search(key))
+
+
 def secrets_of(keys: Mapping[str, str]) -> set[str]:
     """Each secret in the spellings that a driver's message may use."""
     found = {keys[key][start:stop] for key, spans in _secret_spans(keys).items() for start, stop in spans}
@@ -66,9 +71,7 @@ def _masked(value: str, spans: Spans) -> str:
 
 def _secret_spans(keys: Mapping[str, str]) -> dict[str, Spans]:
     declared = _declared(keys.get("connector.class", "").strip())
-    return {
-        key: _spans(value, key in declared or bool(_SECRET_KEY.search(key))) for key, value in keys.items()
-    }
+    return {key: _spans(value, key in declared or is_secret_key(key)) for key, value in keys.items()}
 
 
 def _declared(class_name: str) -> set[str]:

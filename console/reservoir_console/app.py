@@ -7,13 +7,14 @@ from reservoir.jobs.api import jobs_router
 from reservoir.project import Project
 from reservoir.query.api import query_router
 from reservoir.web import create_app
+from reservoir_console.web.mount import mount_pages
 from reservoir_datavault.api.router import vault_router
 from reservoir_imp.api import marketplace_router
 from reservoir_planner.api import planner_router
 
 
 def console_app(project: Project) -> FastAPI:
-    return create_app(
+    app = create_app(
         project,
         [
             users_router(project),
@@ -25,3 +26,5 @@ def console_app(project: Project) -> FastAPI:
         ],
         pages=True,
     )
+    mount_pages(app, project)
+    return app

@@ -58,6 +58,21 @@ class Definition:
     least: int
     read: Callable[[str], Any] | None = None
 
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return tuple(map(str, get_args(self.type))) if get_origin(self.type) is Literal else ()
+
+    @property
+    def default_text(self) -> str | None:
+        """The default as a config would write it."""
+        if self.default is MISSING or self.default is None:
+            return None
+        if isinstance(self.default, tuple):
+            return ",".join(map(str, self.default))
+        if isinstance(self.default, re.Pattern):
+            return str(self.default.pattern)
+        return str(self.default).lower() if isinstance(self.default, bool) else str(self.default)
+
 
 class Keys(Collection[str], Generic[Settings]):
     """The keys of one dataclass of settings. `in` tells whether a key is known at all.

@@ -1,18 +1,18 @@
 """What commands do to connectors. Whatever can wait for Kafka works with the stack down."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.project import Project
-from reservoir_connectors.catalog import Listing
+from reservoir_connectors.catalog import Catalog, Listing
 from reservoir_connectors.cluster.control import Control, must_free
 from reservoir_connectors.cluster.entries import Entry, Target
 from reservoir_connectors.cluster.host import Host
 from reservoir_connectors.cluster.overview import Overview
 from reservoir_connectors.cluster.store import Store
-from reservoir_connectors.configs import parse_config, read_config
+from reservoir_connectors.configs import Config, parse_config, read_config
 
 
 @contextmanager
@@ -24,7 +24,18 @@ def controlling(project: Project, name: str = "") -> Iterator[Control]:
 
 
 def add(project: Project, file: Path) -> Listing:
-    host, config = Host(project), read_config(file, project.root)
+    return _add(project, read_config(file, project.root), lambda catalog: catalog.add(file))
+
+
+def add_keys(project: Project, keys: dict[str, str]) -> Listing:
+    """As `add`, for a config that is in no file yet. Raises `BadKeys` with every fault."""
+    config = parse_config(keys, project.root)
+    Entry().defined(keys, config)
+    return _add(project, config, lambda catalog: catalog.write({**keys, "name": config.name}))
+
+
+def _add(project: Project, config: Config, file: Callable[[Catalog], Listing]) -> Listing:
+    host = Host(project)
     entry = host.mirror().entries.get(config.name)
     is_unfiled = entry and entry.exists and not entry.has_file
     if entry and is_unfiled and parse_config(entry.keys, project.root) != config:
@@ -32,7 +43,7 @@ def add(project: Project, file: Path) -> Listing:
             f"Cannot add connector {config.name}: one of that name was made over REST, with other settings. "
             "Remove that one, or give the new connector another name."
         )
-    listing = host.catalog.add(file)
+    listing = file(host.catalog)
     if entry and not entry.keys:
         host.wish(listing.name, "add")
     return listing

@@ -1,10 +1,9 @@
 """`/connector-plugins`: the installed classes, their keys, and checks of a config."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING
 from importlib.metadata import version
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 from fastapi import APIRouter, Request
 
@@ -82,7 +81,7 @@ def _described(found: Iterable[Definition]) -> dict[str, dict[str, Any]]:
             "name": one.names[0],
             "type": _TYPES.get(get_origin(one.type) or one.type, "STRING"),
             "required": one.default is MISSING,
-            "default_value": _text(one.default),
+            "default_value": one.default_text,
             "importance": "HIGH" if one.default is MISSING else "MEDIUM",
             "documentation": one.doc,
             "group": _GROUP,
@@ -97,22 +96,11 @@ def _described(found: Iterable[Definition]) -> dict[str, dict[str, Any]]:
 
 
 def _value(definition: Definition, shown: Mapping[str, str], fault: str | None) -> dict[str, Any]:
-    given = next((shown[name] for name in definition.names if name in shown), _text(definition.default))
-    choices = get_args(definition.type) if get_origin(definition.type) is Literal else ()
+    given = next((shown[name] for name in definition.names if name in shown), definition.default_text)
     return {
         "name": definition.names[0],
         "value": hiding.HIDDEN if given and definition.type is Secret else given,
-        "recommended_values": list(map(str, choices)),
+        "recommended_values": list(definition.choices),
         "errors": [fault] if fault else [],
         "visible": True,
     }
-
-
-def _text(default: object) -> str | None:
-    if default is MISSING or default is None:
-        return None
-    if isinstance(default, tuple):
-        return ",".join(map(str, default))
-    if isinstance(default, re.Pattern):
-        return str(default.pattern)
-    return str(default).lower() if isinstance(default, bool) else str(default)

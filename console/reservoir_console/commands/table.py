@@ -130,17 +130,14 @@ def _replay(project: Project, name: str, as_json: bool) -> None:
 
 
 def _list_rejects(project: Project, name: str, limit: int, as_json: bool) -> None:
-    from dataclasses import replace
-
     from reservoir.query.formats import json_chunks
-    from reservoir.upkeep.rejects import list_rejects
+    from reservoir.upkeep.rejects import brief, list_rejects
 
     with list_rejects(project, name, limit) as result:
         if as_json:
             sys.stdout.buffer.writelines(json_chunks(result.relation))
         else:
-            brief = "_epoch, _partition, _offset, _timestamp, reason, left(value::VARCHAR, 60) AS value"
-            print_result(replace(result, relation=result.relation.select(brief)))
+            print_result(brief(result))
         for text in result.notes:
             note(text)
 

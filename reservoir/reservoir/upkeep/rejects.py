@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -41,6 +41,18 @@ def list_rejects(project: Project, table: str, limit: int) -> AbstractContextMan
         topic_table(project, table, "rejects")
     sql = f"SELECT * FROM {name(table + REJECTS)} ORDER BY _epoch, _partition, _offset LIMIT {limit}"
     return run_query(project, sql, OWNER)
+
+
+def brief(rejects: Result) -> Result:
+    """What `list_rejects` gave, cut to what fits a screen."""
+    columns = "_epoch, _partition, _offset, _timestamp, reason, left(value::VARCHAR, 60) AS value"
+    return replace(rejects, relation=rejects.relation.select(columns))
+
+
+def tables_with_rejects(project: Project) -> list[str]:
+    """Those that have stored any, even if all were replayed since."""
+    found = (entry.base_name for entry in project.lake.folder.list(""))
+    return sorted(label.removesuffix(REJECTS) for label in found if label.endswith(REJECTS))
 
 
 def replay(project: Project, table: str, on_records: Callable[[int], None] = lambda count: None) -> Replayed:

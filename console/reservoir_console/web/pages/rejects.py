@@ -1,0 +1,58 @@
+"""Records that could not be decoded, and their replay."""
+
+from reservoir.access.principal import Principal
+from reservoir.project import Project
+from reservoir.query.formats import text_rows
+from reservoir.upkeep.rejects import brief, list_rejects, replay, tables_with_rejects
+from reservoir.web import Admin
+from reservoir_console.web.frame import page
+from reservoir_console.web.pages.connectors import connectors_heading
+from reservoir_console.web.parts.controls import button, toast
+from reservoir_console.web.parts.figures import count
+from reservoir_console.web.parts.grid import Link, grid
+from reservoir_console.web.parts.text import empty, heading, notice
+from reservoir_console.web.urls import url
+from reservoir_console.web.visit import Visit
+
+_MOST = 500
+
+
+@page("/rejects", "Rejects", rule=Admin, nav="/connectors")
+async def all_rejects(visit: Visit) -> None:
+    def draw(tables: list[str]) -> None:
+        if tables:
+            rows = [[Link(table, url("/rejects", table))] for table in tables]
+            grid("Tables with rejects", ["Tables that have stored rejects"], rows)
+        else:
+            empty(
+                "No rejects are stored",
+                "A record that cannot be decoded is kept, and listed here.",
+                "task_alt",
+            )
+
+    connectors_heading("Rejects")
+    await visit.show(lambda project, _: tables_with_rejects(project), draw, every=10)
+
+
+@page("/rejects/{table}", "Rejects", rule=Admin, nav="/connectors")
+async def rejects(visit: Visit, table: str) -> None:
+    def load(project: Project, _: Principal) -> list[tuple[str | None, ...]]:
+        with list_rejects(project, table, _MOST) as result:
+            return text_rows(brief(result).relation, _MOST)
+
+    def draw(rows: list[tuple[str | None, ...]]) -> None:
+        if not rows:
+            empty("No rejects", f"Every record of {table} was decoded.", "task_alt")
+            return
+        if len(rows) == _MOST:
+            notice(f"These are the first {_MOST}. Query `{table}__rejects` for all of them.")
+        grid("Rejects", ["Epoch", "Partition", "Offset", "Time", "Reason", "Value"], rows, numeric=range(3))
+
+    async def replay_all() -> None:
+        done = await visit.work(replay, visit.project, table)
+        toast(f"Stored {count(done.stored, 'former reject')}. Still rejected: {done.still_rejected:,}.")
+        await region.refresh()
+
+    with heading(f"Rejects of {table}", "Once the cause is mended, a replay stores those that now decode."):
+        button("Replay", replay_all, "primary", "replay")
+    region = await visit.show(load, draw)
