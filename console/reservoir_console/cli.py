@@ -20,6 +20,7 @@ from reservoir_console.commands import (
     job,
     plan,
     sandbox,
+    sandbox_shell,
     stack,
     table,
     users,
@@ -52,6 +53,7 @@ for family in (
     access,
     users,
     sandbox,
+    sandbox_shell,
 ):
     for command in family.COMMANDS:
         cli.add_command(command)

@@ -147,6 +147,17 @@ def check_lake(project: Project) -> str:
     return storage.check_lake(project.lake.folder)
 
 
+def check_isolation(project: Project) -> str:
+    from reservoir_deploy.sandbox import running
+
+    try:
+        limits = running.check_isolation(project)
+    except ReservoirError as error:  # all else works without sandboxes
+        raise Risk(str(error)) from None
+    held = ", ".join(f"{limit}: {means}" for limit, means in limits.items())
+    return f"Sandboxes run on {project.settings.sandbox.runtime}. Limits on {held}"
+
+
 CHECKS: list[Callable[[Project], str]] = [
     check_python,
     check_java,
@@ -154,6 +165,7 @@ CHECKS: list[Callable[[Project], str]] = [
     check_permissions,
     check_disk,
     check_lake,
+    check_isolation,
     check_roles,
     check_broker,
     check_registry,

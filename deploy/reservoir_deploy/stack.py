@@ -18,6 +18,7 @@ from reservoir.state import LocalState
 from reservoir_deploy.child import Child
 from reservoir_deploy.lock import AlreadyUp, claim
 from reservoir_deploy.logs import last_words, log_file
+from reservoir_deploy.sandbox.wardens import stop_wardens
 from reservoir_deploy.status import KAFKA, START_LIMIT, SUPERVISOR, Status, read_status
 
 STOP_LIMIT = 150.0  # the supervisor's own limits, one service after another, add up to less
@@ -90,7 +91,7 @@ def stop_by_state(state: LocalState) -> bool:
             _end_supervisor(psutil.Process(pid))
     with contextlib.suppress(AlreadyUp), claim(state):
         pass
-    return pid is not None
+    return stop_wardens(state, state.names_in("sandboxes")) or pid is not None
 
 
 def prepare(project: Project, only: Only) -> None:

@@ -125,6 +125,10 @@ def at_home(path: str | os.PathLike[str]) -> Path:
 def open_project(path: str | os.PathLike[str] = ".") -> Project:
     root = at_home(path).resolve()
     if not (root / SETTINGS_FILE).is_file():
+        from reservoir.inside import GATEWAY, SandboxedProject
+
+        if os.access(GATEWAY, os.F_OK):
+            return SandboxedProject()
         raise ReservoirError(
             f"{root} is not a project: it has no {SETTINGS_FILE}. "
             "Create one with `reservoir init`, or name one with `--project DIR`."

@@ -119,6 +119,7 @@ class AccessSettings(Section, frozen=True):
 
 class SandboxSettings(Section, frozen=True):
     runtime: Literal["bubblewrap", "docker"] = "bubblewrap"
+    image: str = "debian:stable-slim"
 
 
 class StackSettings(Section, frozen=True):

@@ -32,6 +32,10 @@ class LocalState:
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
+    def names_in(self, name: str) -> list[str]:
+        """What a folder under `data/` holds. Nothing is made."""
+        return sorted(path.name for path in self._folder.glob(f"{name}/*"))
+
     def saved_secrets(self) -> Secrets | None:
         path = self._folder / "secrets.json"
         try:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -124,10 +125,15 @@ def query(
     project: Project, sql: str, form: str, committed: bool, engine: str, verbatim: bool, as_json: bool
 ) -> None:
     """Run SQL over tables, their Kafka tails and views. `-` reads it from standard input."""
+    from reservoir.inside import SandboxedProject
     from reservoir.query.engine import run_query
     from reservoir.query.formats import csv_chunks, json_chunks
 
-    with run_query(project, _sql_text(sql), OWNER, committed=committed, engine=engine) as result:
+    with (
+        nullcontext(project.result(_sql_text(sql), committed=committed, engine=engine))
+        if isinstance(project, SandboxedProject)
+        else run_query(project, _sql_text(sql), OWNER, committed=committed, engine=engine)
+    ) as result:
         for text in result.notes:
             note(text)
         if as_json or form == "json":
