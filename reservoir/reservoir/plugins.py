@@ -5,7 +5,9 @@ from typing import Literal
 
 
 def plugins(
-    kind: Literal["roles", "sources", "sinks", "loaders", "views", "readers", "steps", "marketplace"],
+    kind: Literal[
+        "roles", "sources", "sinks", "loaders", "views", "readers", "steps", "listings", "marketplace"
+    ],
 ) -> dict[str, EntryPoint]:
     """The registered parts of one kind, by name. None is imported until its `load()` is called."""
     return {point.name: point for point in entry_points(group=f"reservoir.{kind}")}

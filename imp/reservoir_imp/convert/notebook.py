@@ -46,6 +46,11 @@ def read_notebook(data: bytes) -> Draft:
     return with_fields(notebook.metadata | fields, Draft(paragraphs, titles))
 
 
+def written_in(data: bytes) -> str:
+    """Prose and code as they were typed, without any output."""
+    return "\n\n".join("".join(cell.source) for cell in msgspec.json.decode(data, type=_Notebook).cells)
+
+
 def _read_cell(cell: _Cell) -> Draft:
     source = "".join(cell.source)
     if cell.cell_type == "markdown":

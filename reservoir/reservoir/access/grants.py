@@ -89,8 +89,7 @@ def _stored(project: Project, grantee: str | None) -> list[Grant]:
 
 
 def _without_filter(held: Grant) -> Grant:
-    terms = msgspec.structs.replace(held.terms, where=held.terms.where and "(set by the owner)")
-    return msgspec.structs.replace(held, terms=terms, condition=None)
+    return msgspec.structs.replace(held, terms=held.terms.without_filter(), condition=None)
 
 
 def _drafted(project: Project, by: Principal, grantee: str, resource: str, terms: Terms) -> Grant:

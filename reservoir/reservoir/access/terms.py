@@ -9,7 +9,7 @@ from reservoir.errors import ReservoirError
 FOLDER, PROJECT = "folder:", "project:"  # a resource that begins with neither is a table or a view
 
 
-class Terms(msgspec.Struct, frozen=True):
+class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     columns: tuple[str, ...] | None = None  # None: those that the table has when it is granted
     where: str | None = None
     masks: tuple[str, ...] = ()
@@ -18,6 +18,22 @@ class Terms(msgspec.Struct, frozen=True):
     @property
     def unrestricted(self) -> bool:
         return self.columns is None and self.where is None and not self.masks
+
+    def without_filter(self) -> "Terms":
+        """A filter may name values, so only owners are shown it."""
+        return msgspec.structs.replace(self, where=self.where and "(set by the owner)")
+
+    @staticmethod
+    def parse(written: object) -> "Terms":
+        """From JSON. An unknown key is refused, since a misspelt restriction would give more."""
+        if isinstance(written, dict) and isinstance(written.get("until"), str):
+            written = written | {"until": end_of(written["until"])}
+        try:
+            return msgspec.convert(written, Terms)
+        except ValueError as error:
+            raise ReservoirError(
+                f"Bad terms: {error}. The keys are columns, where, masks and until."
+            ) from None
 
 
 class Grant(msgspec.Struct, frozen=True):
