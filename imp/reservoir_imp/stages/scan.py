@@ -114,7 +114,8 @@ def _arrive(ledger: Ledger, territory: Territory, seen: Sighting) -> Outcome | N
         ledger.entries.remove([id])
     elif entry := ledger.entries.get(id):
         moved = replace(entry, path=shown(new.path), department=department, guard=guard_of(department))
-        ledger.entries.put([moved])
+        # Topic labels hold words of other documents in the old department.
+        ledger.entries.put([moved if old.department == department else replace(moved, topics=())])
     return "moved"
 
 
