@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from benchmarks.databases import MariaDb, Postgres
+from benchmarks.search_servers import Elasticsearch, OpenSearch
 from benchmarks.servers import Hdfs
 
 from reservoir_deploy.broker import Broker
 from reservoir_deploy.scaffold import init_project
 from reservoir_deploy.stack import running
-from search_servers import Elasticsearch, OpenSearch
 from servers import S3
 from support import free_port, missing, unique, wait_until
 

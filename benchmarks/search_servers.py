@@ -7,12 +7,13 @@ import tempfile
 import zipfile
 from abc import abstractmethod
 from pathlib import Path
+from typing import Any
 
 import httpx2
 import platformdirs
+
 from benchmarks.databases import unprivileged
 from benchmarks.servers import Servers, free_ports
-
 from reservoir.java import find_java
 from reservoir_deploy.jars import class_path
 from reservoir_deploy.ports import LOOPBACK
@@ -28,9 +29,10 @@ class SearchServer(Servers):
     """One node at `url`. It wants the user and password in `auth`, unless that is None."""
 
     name = ""
-    auth = None
+    auth: tuple[str, str] | None = None
+    flags = _SERVER_FLAGS  # for a quick start, not for speed
 
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.port, self._transport_port = free_ports(2)
         self.url = f"http://{LOOPBACK}:{self.port}"
@@ -39,28 +41,28 @@ class SearchServer(Servers):
         self._private = Path(tempfile.mkdtemp(prefix=f"{self.name}-"))
         self._home = self._private / "home"
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         super().__exit__()
         self.http.close()
         shutil.rmtree(self._private)
 
-    def call(self, method, path, body=None):
+    def call(self, method: str, path: str, body: Any = None) -> Any:
         """The JSON answer to a request that must succeed."""
         response = self.http.request(method, path, json=body)
         assert response.is_success, response.text
         return response.json()
 
-    def documents(self, index):
+    def documents(self, index: str) -> dict[str, Any]:
         """All that an index holds, by id."""
         self.call("POST", f"/{index}/_refresh")
         hits = self.call("POST", f"/{index}/_search", {"size": 10_000})["hits"]["hits"]
         return {hit["_id"]: hit["_source"] for hit in hits}
 
     @abstractmethod
-    def _install(self):
+    def _install(self) -> dict[str, str]:
         """Put the server in `_home`, and return its environment."""
 
-    def _start(self):
+    def _start(self) -> None:
         environment = self._install()
         for name in ("data", "logs", "tmp", "plugins"):
             (self._home / name).mkdir(exist_ok=True)
@@ -86,9 +88,9 @@ class Elasticsearch(SearchServer):
     """
 
     name = "elasticsearch"
-    auth = ("tester", secrets.token_hex(12))
+    auth: tuple[str, str] = ("tester", secrets.token_hex(12))
 
-    def _install(self):
+    def _install(self) -> dict[str, str]:
         (archive,) = class_path(Path(__file__).with_name("elasticsearch.pins"))
         with zipfile.ZipFile(archive) as packed:
             packed.extractall(self._private)
@@ -104,7 +106,7 @@ class Elasticsearch(SearchServer):
         return {
             "ES_JAVA_HOME": str(Path(find_java().path).resolve().parents[1]),
             "CLI_JAVA_OPTS": _JVM_FLAGS,
-            "ES_JAVA_OPTS": _SERVER_FLAGS,
+            "ES_JAVA_OPTS": self.flags,
             "ES_TMPDIR": str(self._home / "tmp"),
         }
 
@@ -116,10 +118,10 @@ class OpenSearch(SearchServer):
     prefix = platformdirs.user_cache_path("reservoir-ci") / "opensearch"
 
     @classmethod
-    def installed(cls):
+    def installed(cls) -> bool:
         return (cls.prefix / "libexec" / "opensearch").is_dir()
 
-    def _install(self):
+    def _install(self) -> dict[str, str]:
         shutil.copytree(self.prefix / "libexec" / "opensearch", self._home, ignore=_UNUSED_MODULES)
         java = self._private / "lib" / "jvm"
         shutil.copytree(
@@ -129,6 +131,6 @@ class OpenSearch(SearchServer):
             file.chmod(0o755)
         return {
             "OPENSEARCH_JAVA_HOME": str(java),
-            "OPENSEARCH_JAVA_OPTS": _SERVER_FLAGS,
+            "OPENSEARCH_JAVA_OPTS": self.flags,
             "OPENSEARCH_TMPDIR": str(self._home / "tmp"),
         }
