@@ -35,7 +35,7 @@ def add_comment(project: Project, principal: Principal, id: str, text: str) -> C
     text = text.replace("\0", "").encode(errors="replace").decode().strip()
     if not 0 < len(text) <= LONGEST_COMMENT:
         raise ReservoirError(f"The comment has {len(text):,} characters. Write 1 to {LONGEST_COMMENT:,}.")
-    freshen(project)
+    freshen(project, principal)
     readable_entry(project, guards_of(project, principal), id)
     row = {"id": token_hex(6), "entry": id, "author": principal.name, "text": text, "created": time.time()}
     with _changing(project, id) as store:

@@ -27,7 +27,7 @@ class Shown(Card, frozen=True, kw_only=True):
 def show(project: Project, principal: Principal, id: str) -> Shown:
     """A table's bare name serves as its id. Reading a document from afar goes to the audit log."""
     guards = guards_of(project, principal)
-    freshen(project)
+    freshen(project, principal)
     entry = _named(project, guards, id)
     if entry.kind == "document" and not principal.local:
         record(project, principal, "read", entry.guard or entry.id, f"{entry.id} {entry.path}")

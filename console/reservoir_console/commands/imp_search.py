@@ -1,4 +1,4 @@
-"""`reservoir imp search`, `show`, `comment` and `rebuild`."""
+"""`reservoir imp search`, `show` and `comment`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -94,17 +94,6 @@ def comment(
         raise ReservoirError("Nothing was deleted. To delete this comment, add --yes.")
     if delete:
         note("Deleted.")
-
-
-@imp.command()
-@with_project
-def rebuild(project: Project) -> None:
-    """Build the search index anew from what is stored. No file is read again."""
-    from reservoir_imp.search.indexing import rebuild_index, update_vectors
-
-    rebuild_index(project)
-    update_vectors(project)
-    note("The index is rebuilt.")
 
 
 COMMANDS: list[click.Command] = []  # they join the group `imp`

@@ -18,7 +18,7 @@ def guards_of(project: Project, principal: Principal) -> Guards:
 
 
 def passes(entry: Entry, guards: Guards) -> bool:
-    return guards is None or entry.guard in guards
+    return guards is None or not guards.isdisjoint((entry.guard, *entry.also))
 
 
 def readable_entry(project: Project, guards: Guards, id: str) -> Entry:

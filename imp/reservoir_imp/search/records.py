@@ -107,7 +107,7 @@ def _context(entry: Entry, facets: dict[str, list[str]]) -> list[str]:
 
 def _tags(entry: Entry, facets: dict[str, list[str]]) -> Iterable[str]:
     yield tag("id", entry.id)
-    yield guard_tag(entry.guard)
+    yield from map(guard_tag, (entry.guard, *entry.also))
     yield from (value_tag(facet, value) for facet, values in facets.items() for value in values)
     if entry.date:
         day = entry.date.date().isoformat()

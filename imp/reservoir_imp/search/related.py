@@ -23,7 +23,7 @@ LEAST_SHARE = 0.04  # of the weight of those terms, that a related document must
 def related(project: Project, principal: Principal, id: str, *, limit: int = 5) -> list[Hit]:
     """Readable documents that share the entry's keywords, topics, sources or meaning, most alike first."""
     guards = guards_of(project, principal)
-    freshen(project)
+    freshen(project, principal)
     return related_to(project, guards, readable_entry(project, guards, id), limit)
 
 

@@ -55,7 +55,7 @@ def search(
     guards = guards_of(project, principal)
     if not principal.local:  # the hits quote documents
         record(project, principal, "search", "marketplace", query.text)
-    freshen(project)
+    freshen(project, principal)
     with open_entries(project) as entries:
         return read_index(
             project,
