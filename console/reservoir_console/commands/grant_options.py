@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from reservoir.access.terms import Terms, end_of
+from reservoir.access.terms import Terms, column_names, end_of
 from reservoir.errors import ReservoirError
 
 
@@ -34,16 +34,9 @@ def with_terms(command: Callable[..., None]) -> Callable[..., None]:
             end = None if until is None else end_of(until)
         except ReservoirError as error:
             raise click.BadParameter(str(error), param_hint="--until") from None
-        terms = Terms(_names(columns) if columns else None, where[0] if where else None, _names(masks), end)
+        terms = Terms(
+            column_names(columns) if columns else None, where[0] if where else None, column_names(masks), end
+        )
         command(*leading, terms=terms, **arguments)
 
     return run
-
-
-def _names(given: tuple[str, ...]) -> tuple[str, ...]:
-    """In double quotes, a name may hold a comma."""
-    import csv
-
-    return tuple(
-        part.strip() for one in given for part in next(csv.reader([one], skipinitialspace=True)) or [""]
-    )

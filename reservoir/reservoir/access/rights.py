@@ -67,6 +67,16 @@ class Rights:
     def folders(self) -> frozenset[str]:
         return frozenset(guard.removeprefix(FOLDER) for guard in self.guards if guard.startswith(FOLDER))
 
+    @property
+    def granted(self) -> frozenset[str]:
+        """What their grants name, whether it still exists or not."""
+        return frozenset(self._held)
+
+    @cached_property
+    def owned(self) -> frozenset[str]:
+        """What they were made an owner of. It does not list what `everything` adds."""
+        return frozenset(filter(self.owns, self._owned))
+
     def owns(self, resource: str) -> bool:
         resource = resource_name(resource)
         if self.everything or not self._owned:

@@ -1,5 +1,7 @@
 """What a grant gives, as values."""
 
+import csv
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 
 import msgspec
@@ -57,6 +59,13 @@ def is_guard(resource: str) -> bool:
 
 def resource_name(given: str) -> str:
     return given if is_guard(given) else given.lower()
+
+
+def column_names(given: Iterable[str]) -> tuple[str, ...]:
+    """Of lists such as `a, b`. In double quotes, a name may hold a comma."""
+    return tuple(
+        part.strip() for one in given for part in next(csv.reader([one], skipinitialspace=True)) or [""]
+    )
 
 
 def end_of(written: str) -> datetime:

@@ -152,17 +152,24 @@ class Cluster:
         partitions: Iterable[int] | None = None,
     ) -> dict[int, int]:
         """An offset for each partition. `stable` stops at the first open transaction; `newest` does not."""
+        numbers = range(topic.partitions) if partitions is None else partitions
+        found = self.offsets_at([(topic.name, number) for number in numbers], end, f"topic {topic.name}")
+        return {number: offset for (_, number), offset in found.items()}
+
+    def offsets_at(
+        self, places: Iterable[tuple[str, int]], end: Literal["oldest", "stable", "newest"], of: str
+    ) -> dict[tuple[str, int], int]:
+        """As `offsets`, for partitions of any topics, in one request. `of` names them in an error."""
         spec = OffsetSpec.earliest() if end == "oldest" else OffsetSpec.latest()
         level = IsolationLevel.READ_UNCOMMITTED if end == "newest" else IsolationLevel.READ_COMMITTED
-        numbers = range(topic.partitions) if partitions is None else partitions
-        asked = {TopicPartition(topic.name, number): spec for number in numbers}
-        with self.errors(f"list the offsets of topic {topic.name}"):
+        asked = {TopicPartition(*place): spec for place in places}
+        with self.errors(f"list the offsets of {of}"):
             for _ in range(100):
                 answers = self.admin.list_offsets(asked, isolation_level=level, request_timeout=TIMEOUT)
                 if not any(_lacks_leader(answer.exception()) for answer in answers.values()):
                     break
                 time.sleep(0.02)
-            return {place.partition: answer.result().offset for place, answer in answers.items()}
+            return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
 
     def _refusal(self) -> KafkaError | None:
         """A request that fails for a wrong password says only that it timed out."""
