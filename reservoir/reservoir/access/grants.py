@@ -10,9 +10,9 @@ from sqlalchemy import delete, insert, select
 from reservoir.access.audit import record
 from reservoir.access.filters import checked_condition
 from reservoir.access.owners import identity_for, owners_of, require_grantee, require_owner
-from reservoir.access.principal import Principal
+from reservoir.access.principal import Principal, sandbox_grantee
 from reservoir.access.rights import rights_of
-from reservoir.access.terms import Grant, Terms, is_guard, resource_name
+from reservoir.access.terms import PROJECT, Grant, Terms, is_guard, resource_name
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.lake.columns import KEY_FIELDS, SYSTEM_NAMES
 from reservoir.project import Project
@@ -42,18 +42,25 @@ def check_terms(project: Project, by: Principal, resource: str, terms: Terms) ->
 
 
 def revoke(project: Project, by: Principal, grantee: str, resource: str | None = None) -> list[Grant]:
-    """Give the grants that ended. With no resource, those are all of the grantee's on what `by` owns."""
+    """Give the grants that ended. With no resource, those are all of the grantee's on what `by` owns.
+
+    What a user loses, the sandboxes that they work in lose too, or they would go on reading it there.
+    """
     rights = rights_of(project, by)
     if resource is not None:
         require_owner(rights, by, resource := resource_name(resource))
     held = _stored(project, grantee)
+    for name in [each.resource.removeprefix(PROJECT) for each in held if each.resource.startswith(PROJECT)]:
+        held += _stored(project, sandbox_grantee(name))
+    if resource is None:  # membership is the sandbox's to change
+        held = [each for each in held if not each.resource.startswith(PROJECT)]
     ended = [each for each in held if resource in (None, each.resource) and rights.owns(each.resource)]
     with transaction(project) as store:
         for each in ended:
             store.execute(
-                delete(grants).where(grants.c.grantee == grantee, grants.c.resource == each.resource)
+                delete(grants).where(grants.c.grantee == each.grantee, grants.c.resource == each.resource)
             )
-            record(project, by, "revoke", each.resource, f"from {grantee}")
+            record(project, by, "revoke", each.resource, f"from {each.grantee}")
     return ended
 
 
