@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
 
-from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.query.engine import run_query
 from reservoir.query.formats import json_chunks
+from reservoir.web import Caller
 
 ANSWER_LIMIT = 256 * 2**20
 
@@ -17,9 +17,11 @@ def query_router(project: Project) -> APIRouter:
     router = APIRouter()
 
     @router.post("/api/query")
-    def query(sql: Annotated[str, Body()], committed: Annotated[bool, Body()] = False) -> Response:
+    def query(
+        who: Caller, sql: Annotated[str, Body()], committed: Annotated[bool, Body()] = False
+    ) -> Response:
         answer = bytearray()  # held whole, so that a failure can still be an error status
-        with run_query(project, sql, TOKEN_HOLDER, committed=committed) as result:
+        with run_query(project, sql, who, committed=committed) as result:
             for chunk in json_chunks(result.relation):
                 answer += chunk
                 if len(answer) > ANSWER_LIMIT:

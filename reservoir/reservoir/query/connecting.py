@@ -4,23 +4,18 @@ import uuid
 
 import duckdb
 
-from reservoir.access.principal import Principal
+from reservoir.access.principal import Principal, require_admin
 from reservoir.project import Project
 from reservoir.query.scans import REMOTE_FILES, cache_folder
 from reservoir.query.sql import listed, text
+from reservoir.query.statements import NOTHING_FETCHED
 
 
 def connect(project: Project, principal: Principal) -> duckdb.DuckDBPyConnection:
-    """An empty database that can reach what `principal` may. `Relations` defines the tables in it."""
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "allow_persistent_secrets": False,
-            "python_enable_replacements": False,
-            "temp_directory": str(project.state.folder("spill") / uuid.uuid4().hex),
-        }
-    )
+    """An empty database that can reach all of the lake. `Relations` defines the tables in it."""
+    require_admin(principal, "read tables without their grants")
+    spill = project.state.folder("spill") / uuid.uuid4().hex
+    database = duckdb.connect(config=NOTHING_FETCHED | {"temp_directory": str(spill)})
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     if not principal.local:
         lake = project.lake.folder

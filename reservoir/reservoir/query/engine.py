@@ -1,65 +1,41 @@
 """Runs SQL in a fresh DuckDB database."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
 import duckdb
-import pyarrow as pa
 
-from reservoir.access.principal import Principal, require_admin
-from reservoir.errors import ReservoirError
+from reservoir.access.audit import record
+from reservoir.access.principal import Principal
+from reservoir.errors import Forbidden, ReservoirError
 from reservoir.project import Project
 from reservoir.query.connecting import connect
 from reservoir.query.failures import explained
 from reservoir.query.relations import Relations
-from reservoir.query.statements import LISTS_TABLES, require_reading, statements_in
+from reservoir.query.result import LocalResult, Result
+from reservoir.query.statements import LISTS_TABLES, require_reading, statements_in, time_limit
 
 __all__ = ["Result", "connect", "is_spark", "run_query"]
 
 
-@dataclass(frozen=True)
-class Result:
-    relation: duckdb.DuckDBPyRelation  # it runs when it is read
-    notes: list[str]
-
-    def arrow(self) -> pa.Table:
-        return self.relation.to_arrow_table()
-
-
-@contextmanager
 def run_query(
-    project: Project, sql: str, principal: Principal, *, committed: bool = False, engine: str = "duckdb"
-) -> Iterator[Result]:
-    """The result of the last statement, which must be read inside the block."""
-    require_admin(principal, "run SQL")
-    relations = None
-    if on_spark := is_spark(engine):
-        from reservoir.spark.engine import fetched, for_spark, require_allowed
-        from reservoir.spark.pivots import with_pivot_values
+    project: Project,
+    sql: str,
+    principal: Principal,
+    *,
+    committed: bool = False,
+    engine: str = "duckdb",
+    limit: int | None = None,
+) -> AbstractContextManager[Result]:
+    """The result of the last statement under the principal's grants, cut to `limit` rows."""
+    if principal.unlimited:
+        return _run_here(project, sql, principal, committed, is_spark(engine), limit)
+    if is_spark(engine):
+        raise Forbidden("Only an administrator may run SQL on Spark. Use the engine duckdb.")
+    from reservoir.query.guarded import run_guarded
 
-        project = for_spark(project)
-    try:
-        with connect(project, principal) as database:
-            statements = statements_in(database, sql)
-            select = [statement.type for statement in statements] == [duckdb.StatementType.SELECT]
-            if not principal.local:
-                require_reading(database, sql)
-            if on_spark:
-                require_allowed(principal, statements)
-            relations = Relations(project, database, committed, prune=select)
-            relations.override_built_ins(sql)
-            for label in relations.names() if LISTS_TABLES.search(sql) else []:
-                with suppress(ReservoirError):  # a broken view hides only itself
-                    relations.define(label)
-            if select or on_spark:
-                sql = relations.select(sql if select else with_pivot_values(relations, sql))
-                yield Result(fetched(relations, sql) if on_spark else database.sql(sql), relations.notes)
-            else:
-                yield Result(_run(database, relations, statements), relations.notes)
-    except duckdb.Error as error:
-        raise explained(error, relations.tables_read() if relations else []) from None
+    return run_guarded(project, sql, principal, committed, limit)
 
 
 def is_spark(engine: str) -> bool:
@@ -68,9 +44,52 @@ def is_spark(engine: str) -> bool:
     return engine == "spark"
 
 
-def _run(
-    database: duckdb.DuckDBPyConnection, relations: Relations, statements: list[duckdb.Statement]
+@contextmanager
+def _run_here(
+    project: Project, sql: str, principal: Principal, committed: bool, on_spark: bool, limit: int | None
+) -> Iterator[Result]:
+    relations = None
+    if on_spark:
+        from reservoir.spark.engine import for_spark
+
+        project = for_spark(project)
+    seconds = None if principal.local else project.settings.access.long_query_time
+    try:
+        with connect(project, principal) as database, time_limit(seconds, database.interrupt):
+            statements = statements_in(database, sql)
+            if not principal.local:
+                require_reading(database, sql)
+            relations = Relations(project, database, committed, prune=_is_select(statements))
+            relation = _planned(relations, sql, statements, principal, on_spark)
+            for table in () if principal.local else relations.names_read():
+                record(project, principal, "read", table, sql)
+            yield LocalResult(relation if limit is None else relation.limit(limit), relations.notes)
+    except duckdb.Error as error:
+        raise explained(error, relations.tables_read() if relations else []) from None
+
+
+def _is_select(statements: list[duckdb.Statement]) -> bool:
+    return [statement.type for statement in statements] == [duckdb.StatementType.SELECT]
+
+
+def _planned(
+    relations: Relations, sql: str, statements: list[duckdb.Statement], principal: Principal, on_spark: bool
 ) -> duckdb.DuckDBPyRelation:
+    database = relations.database
+    relations.override_built_ins(sql)
+    for label in relations.names() if LISTS_TABLES.search(sql) else []:
+        with suppress(ReservoirError):  # a broken view hides only itself
+            relations.define(label)
+    if on_spark:
+        from reservoir.spark.engine import fetched, require_allowed
+        from reservoir.spark.pivots import with_pivot_values
+
+        require_allowed(principal, statements)
+        return fetched(
+            relations, relations.select(sql if _is_select(statements) else with_pivot_values(relations, sql))
+        )
+    if _is_select(statements):
+        return database.sql(relations.select(sql))
     for statement in statements[:-1]:
         relations.binding(partial(database.execute, statement)).fetchall()
     result = relations.binding(partial(database.sql, statements[-1]))

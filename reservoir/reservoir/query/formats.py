@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 
 from reservoir.lake.columns import distinct
+from reservoir.query.result import batches_of
 from reservoir.query.sql import listed, name, text
 
 Relation = duckdb.DuckDBPyRelation
@@ -64,14 +65,11 @@ def is_number(kind: Any) -> bool:
 
 
 def _chunks(result: Relation, line: str) -> Iterator[bytes]:
-    try:
-        for batch in result.project(line).to_arrow_reader(50_000):
-            if len(lines := batch.column(0)):
-                _, offsets, data = lines.buffers()
-                bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
-                yield data[bounds[0] : bounds[-1]].to_pybytes()
-    except OSError as error:  # Arrow's stream hands DuckDB's errors on as this
-        raise duckdb.Error(str(error)) from None
+    for batch in batches_of(result.project(line).to_arrow_reader(50_000)):
+        if len(lines := batch.column(0)):
+            _, offsets, data = lines.buffers()
+            bounds = np.frombuffer(offsets, np.int32, len(lines) + 1, 4 * lines.offset)
+            yield data[bounds[0] : bounds[-1]].to_pybytes()
 
 
 def _is_plain(kind: Any) -> bool:

@@ -7,7 +7,7 @@ pruning sees through views, joins and constant expressions, with DuckDB's own ru
 import json
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -25,17 +25,33 @@ _PLANNED_TYPES = {"BIGINT", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "VA
 _MILLISECOND = 999  # the log cuts times to milliseconds, so a true maximum may be this much later
 
 
+class Scan(NamedTuple):
+    columns: list[str]
+    filters: Filters
+
+
 def scans(database: duckdb.DuckDBPyConnection, sql: str) -> dict[str, list[Filters]]:
     """Each stand-in's scans. A table that is missing from the answer must be read whole."""
-    database.execute(
-        "SET disabled_optimizers = 'statistics_propagation'"
-    )  # it knows that stand-ins are empty
-    [(plan,)] = database.execute(f"SELECT json_serialize_plan({text(sql)}, optimize := true)").fetchall()
-    database.execute("RESET disabled_optimizers")
-    found: dict[str, list[Filters]] = {}
-    for node in nodes(json.loads(plan)):
+    planned = planned_scans(database, sql) or {}
+    return {table: [scan.filters for scan in found] for table, found in planned.items()}
+
+
+def planned_scans(database: duckdb.DuckDBPyConnection, sql: str) -> dict[str, list[Scan]] | None:
+    """None if DuckDB cannot tell its plan."""
+    # Statistics would tell it that stand-ins are empty.
+    database.execute("SET disabled_optimizers = 'statistics_propagation'")
+    try:
+        [(told,)] = database.execute(f"SELECT json_serialize_plan({text(sql)}, optimize := true)").fetchall()
+    finally:
+        database.execute("RESET disabled_optimizers")
+    if (plan := json.loads(told))["error"]:
+        return None
+    found: dict[str, list[Scan]] = {}
+    for node in nodes(plan):
         if node.get("type") == "LOGICAL_GET" and (table := (node.get("function_data") or {}).get("table")):
-            found.setdefault(table, []).append(list(_filters(node)))
+            names, indexes = node["names"], (column["index"] for column in node["column_indexes"])
+            columns = [names[index] for index in indexes if index < len(names)]
+            found.setdefault(table, []).append(Scan(columns, list(_filters(node))))
     return found
 
 

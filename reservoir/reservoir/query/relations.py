@@ -1,6 +1,5 @@
 """Defines, in one query's database, the tables and views that its SQL turns out to name."""
 
-import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,14 +20,11 @@ from reservoir.query import derived, pruning, scans
 from reservoir.query.reading import Reading
 from reservoir.query.showing import own_rows, select_list
 from reservoir.query.sql import name
+from reservoir.query.statements import built_ins_in, missing_in
 from reservoir.query.time_travel import past_snapshot, split_at, without_at
 from reservoir.views import AS_OF, MOMENT, provider_of, providers
 
 T = TypeVar("T")
-_MISSING = re.compile(r"Catalog Error: Table (?:Function )?with name \"?(.+?)\"? does not exist", re.DOTALL)
-# In `WITH t AS (FROM t)`, the inner name is the table's. DuckDB sees a circle while it has no such table.
-_SHADOWED = re.compile(r"Binder Error: Circular reference to CTE \"(.+?)\"", re.DOTALL)
-_BUILT_IN = re.compile(r"\b(?:pg|sqlite|duckdb|pragma)_\w+")
 
 
 class UnknownName(ReservoirError):
@@ -59,7 +55,7 @@ class Relations:
             try:
                 return attempt()
             except (duckdb.CatalogException, duckdb.BinderException) as error:
-                missing = _MISSING.match(str(error)) or _SHADOWED.match(str(error))
+                missing = missing_in(error)
                 if not missing:
                     raise
                 if (label := missing[1].lower()) in self._timed:
@@ -73,7 +69,7 @@ class Relations:
                 try:
                     self.define(label)
                 except UnknownName as unknown:
-                    if missing.re is _SHADOWED and unknown.label == label:
+                    if isinstance(error, duckdb.BinderException) and unknown.label == label:
                         raise error from None
                     raise
 
@@ -87,9 +83,9 @@ class Relations:
 
     def beside(self) -> "Relations":
         """The same snapshots and tails, for another SELECT that may run at the same time."""
-        cursor, schema = self.database.cursor(), f"s{uuid.uuid4().hex}"
+        cursor, catalog = self.database.cursor(), f"s{uuid.uuid4().hex}"
         cursor.execute(
-            f"CREATE SCHEMA {schema}; USE {schema}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+            f"ATTACH ':memory:' AS {catalog}; USE {catalog}; SET TimeZone = 'UTC'; SET enable_progress_bar = false"
         )
         other = Relations(self.project, cursor, self._committed, self._prune)
         other._readings, other.published, other.notes = self._readings, self.published, self.notes
@@ -100,8 +96,8 @@ class Relations:
         return view in self._timed
 
     def override_built_ins(self, sql: str) -> None:
-        """Define the tables that are named like DuckDB's own views, such as `pg_settings`: it never misses those."""
-        for label in set(_BUILT_IN.findall(sql.lower())).difference(self._defining):
+        """Define the tables that are named like DuckDB's own views."""
+        for label in built_ins_in(sql).difference(self._defining):
             stored = is_table_name(label) and self.project.lake.table(label).snapshot()
             if stored or label in view_files(self.project):
                 self.define(label)
@@ -132,6 +128,10 @@ class Relations:
 
     def tables_read(self) -> list[str]:
         return sorted({reading.head.name for reading in self._readings.values() if reading and reading.head})
+
+    def names_read(self) -> list[str]:
+        """The tables and views that were defined, and the tables behind the vault's views."""
+        return sorted({*self.tables_read(), *(split_at(label)[0] for label in self._defined)})
 
     def fill_in(self, sql: str) -> None:
         """Replace each stand-in by the files that `sql` can match, and the tail."""

@@ -16,6 +16,26 @@ LISTS_TABLES = re.compile(
     r"\bshow\s+(all\s+)?tables\b|\binformation_schema\b|\bduckdb_(tables|views|columns)\b", re.I
 )
 PURE_TABLES = ("generate_series", "json_each", "json_tree", "range", "unnest")
+NOTHING_FETCHED: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+}
+_MISSING = re.compile(r"Catalog Error: Table (?:Function )?with name \"?(.+?)\"? does not exist", re.DOTALL)
+# In `WITH t AS (FROM t)`, the inner name is the table's. DuckDB sees a circle while it has no such table.
+_SHADOWED = re.compile(r"Binder Error: Circular reference to CTE \"(.+?)\"", re.DOTALL)
+_BUILT_IN = re.compile(r"\b(?:pg|sqlite|duckdb|pragma)_\w+")
+
+
+def missing_in(error: duckdb.Error) -> re.Match[str] | None:
+    """Its group is the table that DuckDB lacks."""
+    return _MISSING.match(str(error)) or _SHADOWED.match(str(error))
+
+
+def built_ins_in(sql: str) -> set[str]:
+    """The words that may name one of DuckDB's own views, such as `pg_settings`: it never misses those."""
+    return set(_BUILT_IN.findall(sql.lower()))
 
 
 def statements_in(database: duckdb.DuckDBPyConnection, sql: str) -> list[duckdb.Statement]:
@@ -42,12 +62,15 @@ def require_reading(database: duckdb.DuckDBPyConnection, sql: str) -> Any:
 
 
 @contextmanager
-def time_limit(seconds: float, stop: Callable[[], object]) -> Iterator[None]:
+def time_limit(seconds: float | None, stop: Callable[[], object]) -> Iterator[None]:
     """Past the limit, `stop` is called until the block ends. Its failure is then told as the time-out."""
+    if seconds is None:
+        yield
+        return
     ended, late = threading.Event(), threading.Event()
 
     def watch() -> None:
-        wait = seconds
+        wait = float(seconds)
         while not ended.wait(wait):
             late.set()
             stop()

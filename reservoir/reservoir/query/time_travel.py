@@ -9,7 +9,9 @@ import duckdb
 
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
+from reservoir.query.sql import name
 from reservoir.query.trees import nodes, parsed, written
+from reservoir.views import AS_OF
 
 if TYPE_CHECKING:
     from reservoir.lake.snapshot import Snapshot
@@ -17,11 +19,17 @@ if TYPE_CHECKING:
 AT = "@"
 
 
-def without_at(database: duckdb.DuckDBPyConnection, sql: str) -> str:
-    """Turn each `t AT (...)` into a table named `t@3` or `t@2024-01-31T00:00:00+00:00`."""
-    if not re.search(r"\bat\s*\(", sql, re.IGNORECASE):
+def without_at(database: duckdb.DuckDBPyConnection, sql: str, calls: bool = False) -> str:
+    """Turn each `t AT (...)` into a table named `t@3` or `t@2024-01-31T00:00:00+00:00`.
+
+    With `calls`, a view that takes a time, as in `FROM t_as_of(...)`, is named likewise.
+    """
+    if not re.search(r"\bat\s*\(", sql, re.IGNORECASE) and not (calls and AS_OF in sql.lower()):
         return sql
     tree = parsed(database, sql)
+    for node in list(nodes(tree)) if calls else []:
+        if node.get("type") == "TABLE_FUNCTION" and node["function"]["function_name"].lower().endswith(AS_OF):
+            _call_as_at(database, node)
     travelling = [node for node in nodes(tree) if node.get("type") == "BASE_TABLE" and node.get("at_clause")]
     for node in travelling:
         node["alias"] = node["alias"] or node["table_name"]
@@ -29,6 +37,16 @@ def without_at(database: duckdb.DuckDBPyConnection, sql: str) -> str:
         node["qualified_name"]["path"][-1] = node["table_name"]
         node["at_clause"] = None
     return written(database, tree) if travelling else sql
+
+
+def _call_as_at(database: duckdb.DuckDBPyConnection, call: Any) -> None:
+    view, arguments = call["function"]["function_name"], call["function"]["arguments"]
+    if len(arguments) != 1:
+        raise ReservoirError(f"{view} takes a time, as in `FROM {view}('2024-01-31')`.")
+    table = parsed(database, f"FROM {name(view)}")["statements"][0]["node"]["from_table"]
+    table |= {key: call[key] for key in ("alias", "sample", "column_name_alias")}
+    call.clear()
+    call |= table | {"at_clause": {"unit": "TIMESTAMP", "expr": arguments[0]["expression"]}}
 
 
 def split_at(label: str) -> tuple[str, str, str]:

@@ -1,0 +1,46 @@
+"""What a query gives."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import duckdb
+import pyarrow as pa
+
+from reservoir.query.channel import BATCH_ROWS
+
+
+class Result(Protocol):
+    """It runs when it is read, which must be inside the query's block."""
+
+    @property
+    def notes(self) -> list[str]: ...
+
+    @property
+    def relation(self) -> duckdb.DuckDBPyRelation:
+        """For the columns' names and types, and for `formats`."""
+        ...
+
+    def arrow(self) -> pa.Table: ...
+
+    def batches(self) -> pa.RecordBatchReader:
+        """The rows as they come, without holding them all. Use nothing else of a result that is read so."""
+        ...
+
+
+class LocalResult:
+    def __init__(self, relation: duckdb.DuckDBPyRelation, notes: list[str]) -> None:
+        self.relation, self.notes = relation, notes
+
+    def arrow(self) -> pa.Table:
+        return self.relation.to_arrow_table()
+
+    def batches(self) -> pa.RecordBatchReader:
+        reader = self.relation.to_arrow_reader(BATCH_ROWS)
+        return pa.RecordBatchReader.from_batches(reader.schema, batches_of(reader))
+
+
+def batches_of(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
+    except OSError as error:  # Arrow's stream hands DuckDB's errors on as this
+        raise duckdb.Error(str(error)) from None
