@@ -12,6 +12,9 @@ from benchmarks.csv_source import csv_memory, csv_speed
 from benchmarks.files import files
 from benchmarks.flows import flows
 from benchmarks.freshness import freshness
+from benchmarks.imp_ranking import imp_ranking
+from benchmarks.imp_search import imp_search
+from benchmarks.imp_sources import imp_sources
 from benchmarks.jdbc import jdbc_memory, jdbc_sink
 from benchmarks.job_overhead import job_overhead
 from benchmarks.memory import memory
@@ -58,6 +61,9 @@ for command in (
     contact_link,
     mailing,
     planner_catalogues,
+    imp_sources,
+    imp_ranking,
+    imp_search,
     jdbc_sink,
     jdbc_memory,
     freshness,

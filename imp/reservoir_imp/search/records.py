@@ -34,7 +34,7 @@ read_stored = msgspec.json.Decoder(Stored).decode
 
 
 def record_of(entry: Entry, comments: Sequence[str]) -> Record:
-    facets = _facets(entry)
+    facets = facet_values(entry)
     own = _own_words(entry)
     fields = [*own, *(text.split() for text in (*comments, *_context(entry, facets)))]
     tokens, title = list(chain.from_iterable(fields)), own[0]
@@ -82,7 +82,7 @@ def _bag(fields: list[list[str]]) -> dict[str, int]:
     return dict(Counter(terms).most_common(BAG_TERMS))
 
 
-def _facets(entry: Entry) -> dict[str, list[str]]:
+def facet_values(entry: Entry) -> dict[str, list[str]]:
     values: dict[str, Iterable[str | None]] = {
         "kind": [entry.kind],
         "author": entry.authors,

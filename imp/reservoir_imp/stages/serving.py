@@ -47,11 +47,16 @@ def _await_folder(current: Callable[[], Project], duty: Duty) -> bool:
 def _keep_catalogue(project: Project, duty: Duty, chores: Chores) -> None:
     from reservoir_imp.catalogue.profiles import update_profiles
     from reservoir_imp.catalogue.refresh import refresh_catalogue
+    from reservoir_imp.search.freshness import KEEPER
     from reservoir_imp.search.indexing import update_index
+
+    keeping = ExitStack()  # for as long as the process lives
 
     def refresh() -> None:
         refresh_catalogue(project)
         update_index(project)
+        if not project.state.address(KEEPER):  # from now on, searches over HTTP leave this work to us
+            keeping.enter_context(project.state.announce(KEEPER, "here"))
 
     chores.repeat("catalogue", refresh, pause=0.5, rest=4)
     chores.repeat("profiles", lambda: update_profiles(project, duty.stop), pause=5, rest=10)
