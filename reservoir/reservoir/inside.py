@@ -17,7 +17,7 @@ from reservoir.project import Project
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from reservoir.query.engine import Result
+    from reservoir.query.result import Result
 
 GATEWAY = Path("/run/reservoir-gateway/socket")
 LONGEST_QUESTION = 16 * 2**20
@@ -61,15 +61,11 @@ class SandboxedProject(Project):
         """The same answer, with the types that `run_query` gave it."""
         import duckdb
 
-        from reservoir.query.engine import Result
-        from reservoir.query.sql import listed, name
+        from reservoir.query.result import LocalResult, as_relation
 
         rows, verdict = _ask(Question(sql, committed, engine))
-        columns = enumerate(zip(verdict.types, rows.column_names, strict=True), start=1)
-        typed = listed(f"#{number}::{kind} AS {name(label)}" for number, (kind, label) in columns)
-        duckdb.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        numbered = rows.rename_columns([str(number) for number in range(rows.num_columns)])
-        return Result(duckdb.from_arrow(numbered).project(typed), verdict.notes)
+        database = duckdb.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        return LocalResult(as_relation(database, rows, verdict.types), verdict.notes)
 
 
 def _ask(question: Question) -> tuple["pa.Table", Verdict]:

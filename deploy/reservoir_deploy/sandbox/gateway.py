@@ -18,7 +18,6 @@ from reservoir.project import Project
 
 AT_ONCE = 4  # further queries wait
 PATIENCE = 60  # seconds, with a caller that neither writes nor reads
-BATCH_ROWS = 2**16
 
 
 @contextmanager
@@ -65,11 +64,11 @@ def _answer(project: Project, asker: Principal, asked: bytes, stream: Any) -> Ve
             with run_query(
                 project, question.sql, asker, committed=question.committed, engine=question.engine
             ) as result:
-                batches = result.relation.to_arrow_reader(BATCH_ROWS)
+                batches = result.batches()
                 writer = ending.enter_context(pa.ipc.new_stream(stream, batches.schema))
                 for batch in batches:
                     writer.write_batch(batch)
-                return Verdict(list(map(str, result.relation.types)), result.notes)
+                return Verdict(result.types, result.notes)
         except (ConnectionError, TimeoutError):
             raise
         except Exception as error:

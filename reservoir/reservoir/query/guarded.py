@@ -14,7 +14,7 @@ from reservoir.project import Project
 from reservoir.query import channel
 from reservoir.query.channel import Message
 from reservoir.query.guard import Guard
-from reservoir.query.sql import listed, name
+from reservoir.query.result import as_relation
 from reservoir.query.statements import time_limit
 from reservoir.query.workers import WORKERS, Worker
 from reservoir.settings import AccessSettings
@@ -41,18 +41,11 @@ def run_guarded(
 class GuardedResult:
     def __init__(self, guard: Guard, exchange: "_Exchange", order: channel.Run) -> None:
         self._database, self.notes = guard.relations.database, guard.relations.notes
-        self._types, self._schema, self._batches = exchange.begin(order)
+        self.types, self._schema, self._batches = exchange.begin(order)
 
     @cached_property
     def relation(self) -> duckdb.DuckDBPyRelation:
-        """Arrow lacks some of DuckDB's types, and names may repeat, so both are put back."""
-        rows = self._rows.rename_columns([f"c{number}" for number in range(len(self._types))])
-        columns = (
-            f"CAST(c{number} AS {self._database.sqltype(kind)}) AS {name(label)}"
-            for number, (label, kind) in enumerate(zip(self._schema.names, self._types, strict=True))
-        )
-        self._database.register("the result", rows)
-        return self._database.sql(f'SELECT {listed(columns)} FROM "the result"')
+        return as_relation(self._database, self._rows, self.types)
 
     def arrow(self) -> pa.Table:
         return self._rows
