@@ -21,6 +21,8 @@ from benchmarks.memory import memory
 from benchmarks.persist import OWN_HDFS, persist
 from benchmarks.pipelines import pipelines
 from benchmarks.planner_catalogues import planner_catalogues
+from benchmarks.profiles import profiles
+from benchmarks.sandbox import sandbox
 from benchmarks.spark_queries import spark_queries
 from benchmarks.spark_reads import spark_reads
 from benchmarks.streaming import streaming
@@ -61,9 +63,11 @@ for command in (
     contact_link,
     mailing,
     planner_catalogues,
+    profiles,
     imp_sources,
     imp_ranking,
     imp_search,
+    sandbox,
     jdbc_sink,
     jdbc_memory,
     freshness,

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reservoir.project import Project
+from reservoir.views import Outline
 from reservoir_datavault.files import model_files
 
 if TYPE_CHECKING:
@@ -30,6 +32,17 @@ class VaultViews:
         from reservoir_datavault.vault import Vault
 
         return source_columns(Vault(relations, use_stored=False), name)
+
+    def files(self, project: Project) -> Collection[Path]:
+        return model_files(project)
+
+    def outlines(self, project: Project) -> Mapping[str, Outline]:
+        if not model_files(project):
+            return {}
+        from reservoir_datavault.loader import load_model
+        from reservoir_datavault.outlines import outlines
+
+        return outlines(load_model(project))
 
     def select(self, relations: "Relations", name: str) -> str:
         from reservoir_datavault.vault import Vault

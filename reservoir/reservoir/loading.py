@@ -23,7 +23,7 @@ from reservoir.lake.rows import Rows, arrange, merge_all
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.table import Commit, Superseded
 from reservoir.lake.types import INSTANT, describe, written_schema
-from reservoir.lineage import Node, record_all
+from reservoir.lineage import Node, forget, record_all
 from reservoir.naming import table_settings
 from reservoir.plugins import plugins
 from reservoir.project import Project
@@ -174,6 +174,8 @@ class _Loading:
         table_id = (self.before or head).table_id
         self.table.commit(Commit(table_id, expect, self.marks, self.files, removed, note))
         sources = [Node(getattr(source, "kind", "file"), source.name) for _, source, _ in self.pending]
+        if not self.before:  # an earlier table of this name may have been deleted
+            forget(self.project, Node("table", self.name))
         record_all(self.project, sources, Node("table", self.name))
         self.result.inputs = len(self.pending)
         return self.result

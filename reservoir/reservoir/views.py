@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from reservoir.project import Project
 
@@ -11,6 +12,12 @@ if TYPE_CHECKING:
 
 AS_OF = "_as_of"  # a name that ends so takes a time, as in `FROM prices_as_of('2024-01-31')`
 MOMENT = '"as of"'  # that time, in such a view's SELECT
+
+
+class Outline(NamedTuple):
+    file: str  # that defines the view
+    description: str
+    reads: tuple[str, ...]  # the tables and views that it is computed from
 
 
 class Views(Protocol):
@@ -24,6 +31,14 @@ class Views(Protocol):
 
     def sources(self, relations: "Relations", name: str) -> Mapping[str, Collection[str] | None]:
         """The columns of each table that one of our views is made from. None stands for all of a table."""
+        ...
+
+    def files(self, project: Project) -> Collection[Path]:
+        """Our views change only with these. It costs nothing."""
+        ...
+
+    def outlines(self, project: Project) -> Mapping[str, Outline]:
+        """For the catalogue: each of our names that takes no time."""
         ...
 
     def select(self, relations: "Relations", name: str) -> str:

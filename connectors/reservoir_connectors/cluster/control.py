@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from reservoir.connector import Connector
 from reservoir.errors import ReservoirError, Unavailable
+from reservoir.lineage import Node, forget
 from reservoir.project import Project
 from reservoir_connectors import hiding
 from reservoir_connectors.cluster.entries import Entry, Missing, Taken, Target, existing
@@ -90,6 +92,8 @@ class Control:
             if (view := self.store.view()).entries.get(name, Entry()).keys:
                 return None  # someone has added it again
             self.store.publish({task: None for task in view.reports if task.connector == name})
+            with suppress(ReservoirError):
+                forget(self.project, Node("connector", name))
             return self._free(name, keys) if keys else None
         except ReservoirError as error:
             if not keys:

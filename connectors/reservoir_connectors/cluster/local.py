@@ -1,10 +1,11 @@
 """What commands do to connectors. Whatever can wait for Kafka works with the stack down."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from reservoir.errors import ReservoirError, Unavailable
+from reservoir.lineage import Node, forget
 from reservoir.project import Project
 from reservoir_connectors.catalog import Catalog, Listing
 from reservoir_connectors.cluster.control import Control, must_free
@@ -91,6 +92,8 @@ def remove(overview: Overview, name: str) -> str | None:
     if listing:
         listing.path.unlink(missing_ok=True)
     host.wish(name, "remove")
+    with suppress(ReservoirError):
+        forget(overview.project, Node("connector", name))
     return None
 
 

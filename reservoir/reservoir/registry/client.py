@@ -73,6 +73,14 @@ class Registry:
             raise
         return self._found.get(version.id) or self._remember(version.id, version)
 
+    def versions(self, subject: str) -> dict[int, Registered]:
+        """Each of a subject's versions, by its number, oldest first."""
+        numbers = sorted(self._connection.call(_versions(subject), list[int]))
+        found = {
+            number: self._connection.call(f"{_versions(subject)}/{number}", _Version) for number in numbers
+        }
+        return {number: self._remember(version.id, version) for number, version in found.items()}
+
     def subjects(self) -> list[str]:
         return sorted(self._connection.call("/subjects", list[str]))
 

@@ -1,0 +1,1 @@
+"""What is known of tables and people, with nobody keeping it by hand."""

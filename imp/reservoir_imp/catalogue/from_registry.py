@@ -1,0 +1,98 @@
+"""Reads the project's topics from the broker, and their schemas from the registry."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from reservoir.access.principal import OWNER
+from reservoir.errors import ReservoirError, Unavailable
+from reservoir.lake.columns import merge
+from reservoir.naming import persisted_topics, table_of
+from reservoir.persist.decoding import TopicDecoder
+from reservoir.project import Project
+from reservoir.query.engine import connect
+from reservoir.query.reading import Reading
+from reservoir_imp.catalogue.fields import shown_rows, with_fields
+from reservoir_imp.catalogue.model import Listed, SchemaVersion, schema_changes
+from reservoir_imp.catalogue.shelves import Shelves, Topic
+
+RECHECKS = 20  # known topics a look, in turn: a registry cannot tell what has changed
+
+
+def read_topics(project: Project, shelves: Shelves) -> None:
+    """Ask about new topics, and some of those that were asked about longest ago."""
+    stored = shelves.topics.stamps()  # when each was asked about
+    stamps = {name: stored.get(name, "") for name in _own_topics(project)}
+    known = shelves.topics.all()
+    due = sorted(stamps, key=stamps.__getitem__)[:RECHECKS]
+    asked = {*due, *(stamps.keys() - known)}
+    fresh = {name: known.get(name, Topic(name)) for name in asked}
+    with suppress(Unavailable):  # a topic is worth listing even without its schema
+        for name, topic in fresh.items():
+            fresh[name], stamps[name] = _reread(project, topic), f"{time.time():.3f}"
+    if known.keys() != stamps.keys() or any(known[name] != topic for name, topic in fresh.items()):
+        shelves.notes.remove(["stamp"])
+    shelves.update(shelves.topics, fresh, stamps)
+
+
+def _own_topics(project: Project) -> list[str]:
+    """All data topics of the local broker. As a guest, only those that the project persists."""
+    settings, topics = project.settings, project.tails.cluster().topic_names()
+    by_default = replace(settings, persist=replace(settings.persist, topics=None))
+    return sorted({*persisted_topics(settings, topics), *persisted_topics(by_default, topics)})
+
+
+def _reread(project: Project, topic: Topic) -> Topic:
+    try:
+        subject = f"{topic.name}-value"
+        latest = project.registry.latest(subject)
+        if latest is None or (topic.versions and topic.versions[-1].schema_id == latest.id):
+            return topic
+        avro = latest.definition if latest.kind == "AVRO" and isinstance(latest.definition, dict) else {}
+        docs = {path: str(field["doc"]) for path, field in _fields(avro) if field.get("doc")}
+        versions = tuple(_versions(project, subject))
+        return Topic(topic.name, _announced(project, topic.name), str(avro.get("doc") or ""), docs, versions)
+    except Unavailable:
+        raise
+    except ReservoirError:  # a schema that we cannot read costs only its own details
+        return topic
+
+
+def _announced(project: Project, topic: str) -> Listed:
+    table = table_of(project.settings, topic)
+    columns = merge((), TopicDecoder(project, topic, table, None).announced_fields())
+    with connect(project, OWNER) as database:
+        rows = shown_rows(database, Reading(table, None, columns))
+        return with_fields(Listed(name=table, kind="topic", writer=f"topic {topic}"), rows)
+
+
+def _versions(project: Project, subject: str) -> Iterator[SchemaVersion]:
+    before: dict[str, str] = {}
+    for version, schema in project.registry.versions(subject).items():
+        after = {path: _type_name(field["type"]) for path, field in _fields(schema.definition)}
+        yield SchemaVersion(version, schema_changes(before, after), schema_id=schema.id)
+        before = after
+
+
+def _fields(avro: Any, parent: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each field of an Avro schema at any depth, with its path."""
+    if isinstance(avro, list):
+        for branch in avro:
+            yield from _fields(branch, parent)
+    elif isinstance(avro, dict):
+        for field in avro.get("fields", ()):
+            yield parent + field["name"], field
+            yield from _fields(field["type"], f"{parent}{field['name']}.")
+        yield from _fields(avro.get("items") or avro.get("values"), parent)
+
+
+def _type_name(avro: Any) -> str:
+    if isinstance(avro, list):
+        return " or ".join(map(_type_name, avro))
+    if not isinstance(avro, dict):
+        return str(avro)
+    inner = avro.get("items") or avro.get("values")
+    return _type_name(avro.get("logicalType") or avro["type"]) + (f" of {_type_name(inner)}" if inner else "")
