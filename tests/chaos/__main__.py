@@ -9,14 +9,18 @@ from pathlib import Path
 
 import click
 
-from chaos import connectors, jobs, streams
+from chaos import connectors, jobs, marketplace, streams
 from chaos.faults import FAULTS
 from chaos.runner import Plan, run
 from chaos.services import own_services
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--part", type=click.Choice(["persister", "connectors", "streams", "jobs"]), show_default="all")
+@click.option(
+    "--part",
+    type=click.Choice(["persister", "connectors", "streams", "jobs", "marketplace"]),
+    show_default="all",
+)
 @click.option("--seed", type=int, default=lambda: secrets.randbelow(10**6), show_default="random")
 @click.option("--faults", type=click.IntRange(min=1), default=Plan.faults)
 @click.option("--minutes", type=click.FloatRange(min=0.01), help="Run this long, in place of --faults.")
@@ -43,6 +47,10 @@ def main(part, **options):
                 reports.append(connectors.run(plan, folder / "connectors", broker, registry.url, click.echo))
             if part == "streams" or everything:
                 reports.append(streams.run(plan, folder / "streams", broker, registry.url, click.echo))
+            if part == "marketplace" or everything:
+                reports.append(
+                    marketplace.run(plan, folder / "marketplace", broker, registry.url, click.echo)
+                )
     if part == "jobs" or everything:
         reports.append(jobs.run(plan, folder / "jobs", click.echo))
     for report in reports:

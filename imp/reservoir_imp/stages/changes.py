@@ -59,8 +59,9 @@ class Changes(events.FileSystemEventHandler):
             first = self._times.get(path, (now,))[0]
             self._times[path] = (first, min(now + quiet, first + LONGEST))
 
-    def is_restless(self, path: str) -> bool:
-        return path in self._times
+    def restless(self) -> set[str]:
+        with self._lock:
+            return set(self._times)
 
     def settled(self) -> list[str]:
         """Take the paths that are due."""

@@ -53,10 +53,11 @@ class Dispatcher:
         if not (room := self._most - len(self._out)):
             return
         out = {(file.id, file.version) for files in self._out.values() for file in files}
+        restless = self._changes.restless()
         waiting = [
             file
             for file in ledger.in_state("waiting", self._most * PARCEL)
-            if (file.id, file.version) not in out and not self._changes.is_restless(file.path)
+            if (file.id, file.version) not in out and file.path not in restless
         ]
         for files in list(batches(waiting, PARCEL))[:room]:
             self._out[name := self._parcels.pack(files)] = files

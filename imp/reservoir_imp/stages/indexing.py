@@ -21,7 +21,7 @@ from reservoir_imp.folders import (
 from reservoir_imp.search.indexing import rebuild_index, update_index, update_vectors
 from reservoir_imp.stages.ledger import File, Ledger, open_ledger
 from reservoir_imp.stages.reports import count_unread
-from reservoir_imp.stages.scan import EVERYWHERE, reconcile, requeue, survey
+from reservoir_imp.stages.scan import EVERYWHERE, reconcile, requeue, survey, with_displaced
 from reservoir_imp.stages.territory import Territory
 
 Progress = Callable[[str, int, int], None]  # a step, how much of it is done, and of how much
@@ -102,7 +102,10 @@ def _index(project: Project, folders: dict[str, Path], top: str, progress: Progr
     refresh_catalogue(project)  # documents are classified by its tables
     with open_ledger(project) as ledger:
         territory = Territory(project, ledger)
-        outcomes = reconcile(ledger, territory, survey(ledger, territory, top), partial(progress, "scan"))
+        differing = survey(ledger, territory, top)
+        if top != EVERYWHERE:
+            differing = with_displaced(ledger, differing, partial(survey, ledger, territory, EVERYWHERE))
+        outcomes = reconcile(ledger, territory, differing, partial(progress, "scan"))
         with ledger.entries.writing():
             requeue(
                 ledger, _within(ledger.in_state("unreadable"), territory, top)

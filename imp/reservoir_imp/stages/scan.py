@@ -36,6 +36,13 @@ def survey(ledger: Ledger, territory: Territory, top: str) -> set[str]:
     return differing | known.keys()
 
 
+def with_displaced(ledger: Ledger, paths: set[str], others: Callable[[], Iterable[str]]) -> set[str]:
+    """Add those of `others` to which a file went before a newcomer took its place at one of `paths`."""
+    occupants = (file for file in map(ledger.at, paths) if file and file.birth and file.state != "gone")
+    displaced = {file.birth for file in occupants if birth(file.path) not in (None, file.birth)}
+    return paths | {path for path in others() if birth(path) in displaced} if displaced else paths
+
+
 def reconcile(
     ledger: Ledger,
     territory: Territory,

@@ -9,7 +9,7 @@ from reservoir_imp.folders import own_data, read_folders, reserve_names, shown
 from reservoir_imp.stages.changes import Changes
 from reservoir_imp.stages.disk import mark
 from reservoir_imp.stages.ledger import Ledger, open_ledger
-from reservoir_imp.stages.scan import EVERYWHERE, reconcile, survey
+from reservoir_imp.stages.scan import EVERYWHERE, reconcile, survey, with_displaced
 from reservoir_imp.stages.territory import Territory
 
 FULL_SCAN = 10.0  # seconds. A network share reports nothing that other hosts do
@@ -55,7 +55,8 @@ class Watcher:
         began = time.monotonic()
         differing = {path for top in tops for path in survey(ledger, territory, top)}
         took = time.monotonic() - began
-        reconcile(ledger, territory, [path for path in differing if not self.changes.is_restless(path)])
+        restless = self.changes.restless()
+        reconcile(ledger, territory, with_displaced(ledger, differing - restless, lambda: restless))
         return took
 
     def _rewatch(self, marks: dict[str, tuple[str, str | None]]) -> None:
