@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -101,14 +102,20 @@ class Entries:
 
 
 @contextmanager
-def open_entries(project: Project) -> Iterator[Entries]:
-    path = project.state.folder("marketplace") / "entries.db"
+def open_database(path: Path, format: int, schema: str) -> Iterator[sqlite3.Connection]:
+    """`schema` runs if the file is new or of an older format, and must set `user_version`."""
     with closing(sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)) as database:
         [(found,)] = database.execute("PRAGMA user_version")
-        if found > FORMAT:
+        if found > format:
             raise ReservoirError(
                 f"{path} was written by a newer Reservoir, in format {found}. Upgrade Reservoir."
             )
-        if found < FORMAT:
-            database.executescript(_SCHEMA)
+        if found < format:
+            database.executescript(schema)
+        yield database
+
+
+@contextmanager
+def open_entries(project: Project) -> Iterator[Entries]:
+    with open_database(project.state.folder("marketplace") / "entries.db", FORMAT, _SCHEMA) as database:
         yield Entries(database)
