@@ -6,6 +6,8 @@ from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
+PAGES_DELAY = 10
+
 
 def run(project: Project, duty: Duty) -> None:
     lean_process()
@@ -15,7 +17,16 @@ def run(project: Project, duty: Duty) -> None:
     app = console_app(project)
     calm_collector()
     threading.Thread(target=_keep_tails_warm, args=(project, duty), daemon=True).start()
+    threading.Thread(target=_prepare_pages, args=(duty,), daemon=True).start()
     serve(app, duty)
+
+
+def _prepare_pages(duty: Duty) -> None:
+    """Not at once, so that the other roles start first. A browser that comes sooner loads them itself."""
+    from reservoir_console.web.mount import load_site
+
+    if not duty.stop.wait(PAGES_DELAY):
+        load_site()
 
 
 def _keep_tails_warm(project: Project, duty: Duty) -> None:

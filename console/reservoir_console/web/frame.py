@@ -82,15 +82,18 @@ async def respond(page: Page, request: Request) -> Response:
         visit = Visit(client, page.for_admins and request.scope["principal"].admin)
         client.on_exception(_report)
         ui.add_head_html(_STYLE)
-        link("Skip to the content", "#content").classes("skip")
-        _navigation(visit, page)
-        main = tag("main", classes="stack", id="content", tabindex=-1, aria_busy="true")
+        with client.layout:
+            link("Skip to the content", "#content").classes("skip")
+            _navigation(visit, page)
+        client.page_container.move(client.layout)
+        main = client.page_container.default_slot.children[0].props("id=content tabindex=-1 aria-busy=true")
+        client.content.classes("stack")
     await asyncio.wait([background_tasks.create(_fill(main, page, visit))], timeout=_PATIENCE)
     return client.build_response(request, client.status_code)
 
 
 async def _fill(main: ui.element, page: Page, visit: Visit) -> None:
-    with main:
+    with visit.client.content as content:
         try:
             if page.for_admins:
                 require_admin(visit.who, f"open the page {page.title}")
@@ -100,7 +103,7 @@ async def _fill(main: ui.element, page: Page, visit: Visit) -> None:
             visit.client.status_code = next(
                 code for kind, code in statuses.items() if isinstance(error, kind)
             )
-            if not main.default_slot.children:
+            if not content.default_slot.children:
                 heading(page.title)
             problem(explain(error))
     main.props["aria-busy"] = "false"

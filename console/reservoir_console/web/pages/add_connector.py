@@ -13,13 +13,15 @@ from reservoir_connectors.cluster.managing import add_connector
 from reservoir_connectors.configs import connector_classes, definitions, find_class, parse_config
 from reservoir_connectors.hiding import is_secret_key
 from reservoir_console.web.frame import page
-from reservoir_console.web.pages.connectors import CONNECTORS, short_class
+from reservoir_console.web.pages.connectors import short_class
 from reservoir_console.web.parts.controls import button, field, form, link, toast
 from reservoir_console.web.parts.text import heading, icon, section, tag
+from reservoir_console.web.readings import CONNECTORS
 from reservoir_console.web.urls import url
 from reservoir_console.web.visit import Visit
 
 T = TypeVar("T")
+_SPOOL = "With the keys of the SpoolDir connector"
 # What the classes that ship with us are for, by their entry points.
 _PURPOSES = {
     "FolderSource": ("folder", "Folder", "CSV, JSON, XML, Excel and Parquet files"),
@@ -28,6 +30,12 @@ _PURPOSES = {
     "FileStreamSource": ("subject", "Log file", "Lines, as they are appended"),
     "SearchSource": ("manage_search", "Search index", "Documents of Elasticsearch or OpenSearch"),
     "HdfsSource": ("dns", "HDFS", "Files that an HDFS sink wrote"),
+    "SpoolDirCsv": ("move_to_inbox", "Spooled CSV", _SPOOL),
+    "SpoolDirJson": ("move_to_inbox", "Spooled JSON", _SPOOL),
+    "SpoolDirJsonText": ("move_to_inbox", "Spooled JSON, as text", _SPOOL),
+    "SpoolDirAvro": ("move_to_inbox", "Spooled Avro", _SPOOL),
+    "SpoolDirLines": ("move_to_inbox", "Spooled lines", _SPOOL),
+    "SpoolDirBinary": ("move_to_inbox", "Spooled binary files", _SPOOL),
     "JdbcSink": ("storage", "Database", "Rows into PostgreSQL, MySQL or SQLite"),
     "SearchSink": ("manage_search", "Search index", "Documents into Elasticsearch or OpenSearch"),
     "HdfsSink": ("dns", "HDFS", "Partitioned files"),
@@ -112,7 +120,7 @@ class _Form:
 
     async def _add(self) -> None:
         name = await self._marking(self._visit.call(add_connector, self._keys()))
-        await self._visit.work(CONNECTORS.forget)
+        CONNECTORS.forget()
         ui.navigate.to(url("/connectors", name))
 
     async def _marking(self, attempt: Awaitable[T]) -> T:

@@ -4,7 +4,6 @@ from functools import partial
 
 from nicegui import ui
 
-from reservoir.access.principal import OWNER
 from reservoir.naming import table_of
 from reservoir.web import Admin
 from reservoir_connectors.cluster import managing
@@ -25,11 +24,9 @@ from reservoir_console.web.parts.text import (
     stats,
     tag,
 )
-from reservoir_console.web.polling import Poller
+from reservoir_console.web.readings import CONNECTORS
 from reservoir_console.web.urls import page_of, url
 from reservoir_console.web.visit import Visit
-
-CONNECTORS = Poller(lambda project: managing.list_connectors(project, OWNER))  # for administrators only
 
 
 def connectors_heading(tab: str) -> None:
@@ -73,19 +70,19 @@ def _draw_all(found: Connectors) -> None:
     grid("Connectors", ["Name", "State", "Class", "Topics", "Rows sent", "Lag", "Last success"], rows)
     for name, one in found.by_name.items():
         for text in one.status.problems[:1]:
-            problem(f"{name}: {text}")
+            problem(text, name, page_of("connector", name))
 
 
 @page("/connectors/{name:path}", "Connector", rule=Admin, nav="/connectors")
 async def connector(visit: Visit, name: str) -> None:
     async def aim(target: Target) -> None:
         await visit.call(managing.aim_connector, name, target)
-        await visit.work(CONNECTORS.forget)
+        CONNECTORS.forget()
         await region.refresh()
 
     async def remove() -> None:
         await visit.call(managing.remove_connector, name)
-        await visit.work(CONNECTORS.forget)
+        CONNECTORS.forget()
         ui.navigate.to("/connectors")
 
     async def ask_to_remove() -> None:

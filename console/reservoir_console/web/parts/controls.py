@@ -1,7 +1,6 @@
 """Parts that users act on. An action takes no argument, may be `async`, and may raise a `ReservoirError`."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal
@@ -19,14 +18,9 @@ ui.select.default_props("options-dense behavior=menu")
 ui.checkbox.default_props("dense")
 
 
-def safe_href(href: str | None) -> str | None:
-    """None for an address that would run a script, or that is of no known kind."""
-    return href if href and re.match(r"[/?#]|https?://|mailto:", href) else None
-
-
 def link(text: str, href: str | None, look: Look | None = None) -> ui.element:
     """With a `look` it is drawn as a button. Without an address it is plain text."""
-    return tag("a", text, f"button {look}" if look else "", href=safe_href(href))
+    return tag("a", text, f"button {look}" if look else "", href=href)
 
 
 def button(label: str, act: Act, look: Look = "plain", picture: str | None = None) -> ui.element:
@@ -62,7 +56,8 @@ def tabs(label: str, links: Mapping[str, str], current: str) -> None:
 
 def field(label: str, value: str = "", hint: str = "", *, secret: bool = False) -> ui.input:
     element = ui.input(label, value=value, password=secret)
-    element.props.update({"autocomplete": "new-password" if secret else "off", "hint": hint or None})
+    element.props["autocomplete"] = "new-password" if secret else "off"
+    element.props.update({"hint": hint} if hint else {})
     return element
 
 

@@ -1,12 +1,12 @@
 """A directed graph of linked boxes, for lineage, plans and jobs."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from nicegui import ui
 
-from reservoir_console.web.parts.controls import safe_href
 from reservoir_console.web.parts.layout import Edge, Place, lay_out
 from reservoir_console.web.parts.text import Tone, icon, tag
 
@@ -24,7 +24,9 @@ PICTURES = {
     "topic": "stream",
     "view": "visibility",
 }
-_BOX, _GAP, _ROW = 160, 40, 64  # a box's width, the space between columns, and a row's height
+_BOX, _GAP, _ROW = 164, 44, 56  # a box's width, the space between columns, and a row's height
+_LIGHT_EDGES = """(event) => event.currentTarget.querySelector(".lit")
+    .setAttribute("d", event.target.closest(".box")?.dataset.edges ?? "")"""
 
 
 @dataclass(frozen=True)
@@ -39,31 +41,37 @@ class Box:
 
 
 def graph(label: str, boxes: Sequence[Box], edges: Iterable[Edge]) -> ui.element:
-    """It scrolls if it must, and reads well up to about a hundred boxes. An edge to no box is left out."""
+    """It scrolls sideways if it must, and reads well up to about a hundred boxes. An edge to no box is left out."""
     layout = lay_out([box.id for box in boxes], edges)
     width, height = layout.columns * (_BOX + _GAP) - _GAP, layout.rows * _ROW
     labels = {box.id: box.label for box in boxes}
-    feeding: dict[Hashable, list[str]] = {}
-    for source, target in layout.routes:
-        feeding.setdefault(target, []).append(labels[source])
+    paths = {edge: _path(route) for edge, route in layout.routes.items()}
+    feeding, touching = defaultdict(list), defaultdict(list)
+    for (source, target), path in paths.items():
+        feeding[target].append(labels[source])
+        touching[source].append(path)
+        touching[target].append(path)
     # The boxes shrink with the page, down to a width at which they can still be read.
     extent = f"max-width: {width * 1.25}px; min-width: {width * 0.8}px; height: {height}px"
     with tag("div", classes="graph", role="group", aria_label=label, tabindex=0) as element:
         canvas = tag("div").style(extent)
     with canvas:
         with tag("svg", viewBox=f"0 0 {width} {height}", preserveAspectRatio="none", aria_hidden="true"):
-            tag("path", d=" ".join(map(_path, layout.routes.values())))
+            tag("path", d=" ".join(paths.values()))
+            tag("path", classes="lit")
         for box in sorted(boxes, key=lambda box: layout.places[box.id]):
             column, row = layout.places[box.id]
             place = f"left: {column * (_BOX + _GAP) / width:%}; width: {_BOX / width:%}; top: {row * _ROW}px"
-            _box(box, feeding.get(box.id, [])).style(place)
+            _box(box, feeding[box.id]).style(place).props["data-edges"] = " ".join(touching[box.id])
+    for event in ("mouseover", "focusin"):
+        element.on(event, js_handler=_LIGHT_EDGES)
     return element
 
 
 def _box(box: Box, fed_by: list[str]) -> ui.element:
     about = "\n".join(filter(None, [f"{box.kind} {box.label}".strip(), box.detail]))
     about += f"\nfrom {', '.join(fed_by)}" if fed_by else ""
-    with tag("a", classes=f"box {box.tone}", href=safe_href(box.href), title=about) as element:
+    with tag("a", classes=f"box {box.tone}", href=box.href, title=about) as element:
         element.props.update({"aria-current": str(box.current).lower(), "key": repr(box.id)})
         icon(PICTURES.get(box.kind, "settings"))
         tag("strong", box.label)

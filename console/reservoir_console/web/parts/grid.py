@@ -6,9 +6,10 @@ from datetime import datetime
 
 from nicegui import ui
 
-from reservoir_console.web.parts.controls import Act, perform, safe_href
+from reservoir_console.web.parts.controls import Act, perform
 from reservoir_console.web.parts.figures import moment, number
 from reservoir_console.web.parts.text import Badge, tone_of
+from reservoir_console.web.urls import safe_href
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from nicegui import ui
 from nicegui.elements.mixins.text_element import TextElement
 
 from reservoir.errors import ReservoirError
+from reservoir_console.web.urls import safe_href
 
 Tone = Literal["good", "busy", "warn", "bad", "plain"]
 UNEXPECTED = "Something unexpected went wrong. `reservoir logs console` has the details."
@@ -21,7 +22,8 @@ _TONES: dict[Tone, tuple[str, ...]] = {
 
 
 def tag(name: str, /, text: str = "", classes: str = "", **attributes: object) -> TextElement:
-    """An HTML element. Its text and attributes may be users' own, but for `href`: see `controls.link`."""
+    """An HTML element. Its text and attributes may be users' own, and an `href` that is no safe address is dropped."""
+    attributes["href"] = safe_href(attributes.get("href"))
     element = TextElement(tag=name, text=text).classes(classes)
     element.props.update({key.replace("_", "-"): one for key, one in attributes.items() if one is not None})
     return element
@@ -76,8 +78,12 @@ def empty(title: str, advice: str, picture: str = "inbox") -> ui.element:
     return box
 
 
-def problem(text: str) -> ui.element:
-    return notice(text, "bad")
+def problem(text: str, subject: str = "", href: str | None = None) -> ui.element:
+    """What went wrong, and perhaps with what."""
+    with notice(text, "bad") as box:
+        if subject:
+            tag("a", subject, href=href)
+    return box
 
 
 def notice(text: str, tone: Tone = "busy") -> ui.element:

@@ -1,0 +1,127 @@
+"""The first page: how data flows, and what is failing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePath
+from textwrap import shorten
+from typing import Self
+
+from reservoir.access.principal import Principal
+from reservoir.lineage import Node
+from reservoir.project import Project
+from reservoir.web import Caller
+from reservoir_console.web.frame import Nav, page
+from reservoir_console.web.parts.controls import field, link
+from reservoir_console.web.parts.figures import ago, count, number
+from reservoir_console.web.parts.graph import Box, graph
+from reservoir_console.web.parts.grid import Link, grid
+from reservoir_console.web.parts.text import empty, heading, problem, section, stats, tag, tone_of
+from reservoir_console.web.survey import Condition, Failure, Survey, excerpt, survey
+from reservoir_console.web.urls import page_of, url
+from reservoir_console.web.visit import Region, Visit
+
+_MOST_BOXES, _MOST_FAILURES, _LONGEST_REASON = 64, 3, 400
+_COUNTED = {"connector": "Connectors", "topic": "Topics", "table": "Tables", "view": "Views", "job": "Jobs"}
+
+
+@page("/", "Overview", rule=Caller, nav=Nav("", 0, "account_tree"))
+async def overview(visit: Visit) -> None:
+    def load(project: Project, who: Principal) -> "_Picture":
+        return _Picture.of(survey(project, who), visit.param("find"), who.admin)
+
+    async def find() -> None:
+        visit.remember(find=finder.value.strip())
+        await region.refresh()
+
+    lead = "How data flows through the project, live." if visit.who.admin else "The data that you may read."
+    with heading("Overview", lead):
+        finder = field("Find by name", visit.param("find")).props("debounce=200").on_value_change(find)
+    region = Region(visit, load, _Picture.draw, every=2)
+    await region.refresh()
+
+
+@dataclass(frozen=True)
+class _Picture:
+    """All that is drawn, so that a change elsewhere in a large project redraws nothing."""
+
+    shown: Survey
+    boxes: list[Box]
+    kinds: Counter[str]
+    wanted: str
+    for_admin: bool
+
+    @classmethod
+    def of(cls, whole: Survey, wanted: str, for_admin: bool) -> Self:
+        shown, failing = excerpt(whole, wanted, _MOST_BOXES), {one.subject for one in whole.failures}
+        boxes = [_box(node, condition, node in failing, for_admin) for node, condition in shown.nodes.items()]
+        return cls(shown, boxes, Counter(node.kind for node in whole.nodes), wanted, for_admin)
+
+    def draw(self) -> None:
+        if self.for_admin and self.kinds:
+            counts = {title: number(self.kinds[kind]) for kind, title in _COUNTED.items()}
+            states = [role.state for role in self.shown.roles]
+            stats(counts | {"Services running": f"{states.count('running')} of {len(states)}"})
+        _draw_failures(self.shown.failures)
+        if self.boxes:
+            with section("Data flow", self._coverage()):
+                graph("Data flow", self.boxes, [(edge.source, edge.target) for edge in self.shown.edges])
+        elif self.kinds:
+            empty("Nothing has such a name", "Try a shorter part of the name.", "search_off")
+        else:
+            _draw_welcome(self.for_admin)
+
+    def _coverage(self) -> str:
+        part = f"{len(self.boxes):,} of {count(self.kinds.total(), 'part')}"
+        if self.wanted:
+            return f"{part}: what matches, with what feeds it and what it feeds."
+        if len(self.boxes) < self.kinds.total():
+            return f"{part}: what is failing or changed last. Find any other by its name."
+        return ""
+
+
+def _box(node: Node, condition: Condition, is_failing: bool, for_admin: bool) -> Box:
+    lag = f"{condition.lag:,} behind" if condition.lag else None
+    rate = condition.per_second
+    flow = None if rate is None else f"{number(round(rate, 1))} records/s" if rate else "idle"
+    when = ago(condition.updated) if condition.updated and not condition.state else None
+    detail = " · ".join(filter(None, [condition.state or ("failing" if is_failing else flow), lag or when]))
+    label = PurePath(node.name).name if node.kind == "file" else node.name
+    href = _href(node) if for_admin or node.kind != "job" else None
+    tone = "bad" if is_failing else "good" if rate else tone_of(condition.state or "")
+    return Box(node, label, node.kind, detail, href, tone)
+
+
+def _href(node: Node) -> str:
+    return page_of(node.kind, node.name) or url("/", find=node.name)
+
+
+def _draw_failures(failures: list[Failure]) -> None:
+    for failure in failures[:_MOST_FAILURES]:
+        named, why = _named(failure.subject), shorten(failure.why, _LONGEST_REASON, placeholder=" …")
+        problem(why, named.text, named.href)
+    if more := failures[_MOST_FAILURES:]:
+        with tag("details"):
+            tag("summary", count(len(more), "more failure"))
+            grid(
+                "More failures",
+                ["What", "Why"],
+                [(_named(one.subject), one.why[:_LONGEST_REASON]) for one in more],
+            )
+
+
+def _named(subject: Node | str) -> Link:
+    if isinstance(subject, Node):
+        return Link(f"{subject.kind.title()} {subject.name}", _href(subject))
+    return Link(f"Service {subject}", None)
+
+
+def _draw_welcome(for_admin: bool) -> None:
+    if for_admin:
+        advice = "Add a connector to stream data in, or load a file with `reservoir load FILE --table NAME`."
+        with empty("No data yet", advice, "water_drop"):
+            link("Add a connector", "/add-connector", "primary")
+    else:
+        with empty(
+            "Nothing is granted to you yet", "Find a table in the marketplace, and request access.", "key"
+        ):
+            link("Search the marketplace", "/marketplace", "primary")
