@@ -7,6 +7,12 @@ def source(name, columns, description=""):
     return Source(name, tuple(columns.split()), description)
 
 
+def share_right(classifier, data):
+    """Of Spider's questions, those whose first source is theirs."""
+    pairs = zip(classifier.mentions(data.questions), data.answers, strict=True)
+    return sum(bool(found) and found[0].source == answer for found, answer in pairs) / len(data.answers)
+
+
 FLIGHTS = [
     source(
         "flights",

@@ -4,8 +4,8 @@ A sentence gives a source the evidence of the terms that they share, times the p
 terms make up. So "wind speed" counts in a sentence on gusts and visibility, and hardly in one on shock waves.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, AnyStr, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from reservoir_imp.model import Mention, Source
 REPEATS = 0.8  # a term in n sentences counts n ** -0.8 in each
 BAR = 1.4  # times the logarithm of a text's size, since a long one matches more by chance
 FAINT = 0.3  # a sentence that gives less than this part of the bar counts for nothing
+BATCH_SIZE = 300_000  # characters
 MOST_CANDIDATES = 32
 MOST_SENTENCES = 3
 # The model chooses among the sources that have at least this share of the best one's evidence.
@@ -62,8 +63,8 @@ class Classifier:
         if not self._sources:
             return [() for _ in texts]
         found = []
-        for start in range(0, len(texts), 64):
-            batch = [read_sentences(text) for text in texts[start : start + 64]]
+        for some in _batches(texts):
+            batch = list(map(read_sentences, some))
             reading, starts = self._read(list(map(outline, batch)))
             evidence, bars = self._weigh(reading, starts)
             for at, sentences in enumerate(batch):
@@ -75,8 +76,8 @@ class Classifier:
 
     def concerns(self, outlines: Sequence[bytes]) -> list[bool]:
         """False for a text whose mentions are the same with these sources as without, among any others."""
-        evidence, bars = self._weigh(*self._read(outlines))
-        return list((evidence >= bars[:, None]).any(axis=1))
+        weighed = (self._weigh(*self._read(batch)) for batch in _batches(outlines))
+        return [concerned for evidence, bars in weighed for concerned in (evidence.T >= bars).any(axis=0)]
 
     def _matrix(self, weights: list[dict[int, float]]) -> csr_array:
         rows = np.searchsorted(self._codes, np.array([code for one in weights for code in one], np.uint64))
@@ -144,6 +145,15 @@ class Classifier:
         ]
         padded = np.array(liked + [min(liked)] * (len(candidates) - rivals))
         return np.exp(MODEL_WEIGHT * (padded - max(liked)))
+
+
+def _batches(items: Sequence[AnyStr]) -> Iterator[Sequence[AnyStr]]:
+    start = size = 0
+    for end, item in enumerate(items, 1):
+        size += len(item) + 100
+        if size >= BATCH_SIZE or end == len(items):
+            yield items[start:end]
+            start, size = end, 0
 
 
 def _fit(reading: _Reading, known: csr_array) -> csr_array:

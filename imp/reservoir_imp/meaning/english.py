@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from importlib.resources import files
 from itertools import chain
 
 from reservoir_imp.meaning.words import STOP_WORDS, is_meaningful, stem, terms
@@ -34,6 +35,10 @@ city town, population inhabitants residents, location place site, phone telephon
 birth born dob, person people, student pupil, teacher instructor lecturer, doctor physician, drug medicine,
 car vehicle automobile, plane aircraft airplane, airline carrier, ship vessel, trip journey, film movie,
 author writer, song track, game match, delay late, error failure fault, rain precipitation, death died killed
+"""
+_CONTINENTS = "Africa Antarctica Asia Europe Oceania"
+_LANGUAGES = """
+Arabic Bengali Chinese Dutch English French German Hindi Italian Japanese Korean Portuguese Russian Spanish Turkish
 """
 
 
@@ -72,6 +77,15 @@ def synonyms(term: str) -> tuple[str, ...]:
 
 
 @cache
+def kinds_of_names() -> dict[str, str]:
+    """For the term of a well-known name, that of a column which would hold it: France is a country."""
+    table = (files("tzdata.zoneinfo") / "iso3166.tab").read_text(encoding="utf-8")
+    countries = [line[3:] for line in table.splitlines() if line[0] != "#" and line[3:].isalpha()]
+    names = {"country": " ".join(countries), "continent": _CONTINENTS, "language": _LANGUAGES}
+    return {term: stem(kind) for kind, text in names.items() for term in terms(text)}
+
+
+@cache
 def parts(word: str) -> tuple[str, ...]:
     """The two words that were run together in `tailnum` or `birthdate`, or nothing."""
     known = _words()
@@ -98,15 +112,15 @@ def foreign_stop_words(counts: Mapping[str, int]) -> frozenset[str]:
         return sum(counts[word] for word in counts.keys() & commonest)
 
     total = sum(counts.values())
-    if covered(STOP_WORDS) >= 0.25 * total:
+    if covered(STOP_WORDS) >= 0.25 * total or covered(_commonest("en", 10_000)) >= 0.75 * total:
         return frozenset()
     best = max(map(_commonest, OTHER_LANGUAGES), key=covered)
     return best if covered(best) > max(covered(STOP_WORDS), 0.15 * total) else frozenset()
 
 
 @cache
-def _commonest(language: str) -> frozenset[str]:
+def _commonest(language: str, count: int = 150) -> frozenset[str]:
     from wordfreq import available_languages, read_cBpack
 
     by_frequency = read_cBpack(available_languages("small")[language])  # unlike the others, it keeps no copy
-    return frozenset(list(chain.from_iterable(by_frequency))[:150])
+    return frozenset(list(chain.from_iterable(by_frequency))[:count])

@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import log1p
 
 from reservoir_imp.meaning.english import foreign_stop_words, frequency
-from reservoir_imp.meaning.words import is_meaningful, stem, words
+from reservoir_imp.meaning.words import is_meaningful, remembered, stem, words
 
 READ = 100_000  # characters
 MOST_KEYWORDS = 10
@@ -39,7 +39,7 @@ def _joined(first: str, second: str, text: str) -> str:
     return whole if not whole.isascii() and first[1:] == second[0] and whole in text else f"{first} {second}"
 
 
-@lru_cache(2**16)
+@remembered
 def rarity(word: str) -> float:
     """From 0 for a word that says nothing to about 5. The rarest gain no more, as many are slips or names."""
     if not is_meaningful(word) or (word.isascii() and len(word) < 3):
@@ -47,14 +47,14 @@ def rarity(word: str) -> float:
     return log1p(1e-3 / (frequency(stem(word)) + 1e-5))
 
 
-@lru_cache(512)  # learning, keywords and topics each ask for a batch's bags
+@lru_cache(300)  # learning, keywords and topics each ask for a batch's bags
 def _bag(text: str) -> Bag:
     counts = Counter(words(text))
     foreign = foreign_stop_words(counts)
     forms: dict[str, str] = {}
     merged: Bag = {}
     for word, count in counts.most_common():
-        if rarity(word) > 0.6 and word not in foreign:
+        if rarity(word) > 0.75 and word not in foreign:
             form = forms.setdefault(stem(word), word)
             merged[form] = merged.get(form, 0) + count
     return dict(sorted(merged.items(), key=lambda item: -item[1] * rarity(item[0]))[:BAG_SIZE])

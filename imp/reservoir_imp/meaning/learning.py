@@ -3,6 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -21,8 +22,8 @@ AND arrival NOT IN (SELECT arrival FROM sample WHERE guard = ?1 ORDER BY arrival
 
 
 def text_of(entry: Entry) -> str:
-    """A title counts, unless there is nothing else or the text begins with it."""
-    if not entry.text or entry.title in entry.text[:1000]:
+    """The text under its title. A file's name, such as `scan_0017`, is no part of what it says."""
+    if not entry.text or entry.title in entry.text[:1000] or entry.title == Path(entry.path or "").stem:
         return entry.text
     return f"{entry.title}\n\n{entry.text}"
 

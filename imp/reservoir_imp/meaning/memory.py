@@ -2,13 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 
 import msgspec
 
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
-from reservoir_imp.entries import LOCK_SECONDS, Position
+from reservoir_imp.entries import Position, open_database
 from reservoir_imp.meaning.topics import TopicModel
 from reservoir_imp.model import Source
 
@@ -83,22 +83,14 @@ class Memory:
 def open_memory(project: Project, loaded: dict[str, tuple[int, TopicModel]]) -> Iterator[Memory]:
     """`loaded` keeps the models from one opening to the next."""
     path = project.state.folder("marketplace") / "meaning.db"
-    with closing(sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)) as database:
+    with ExitStack() as stack:
         try:
-            [(found,)] = database.execute("PRAGMA user_version")
-            if found > FORMAT:
-                raise ReservoirError(
-                    f"{path} was written by a newer Reservoir, in format {found}. Upgrade Reservoir."
-                )
-            if found < FORMAT:
-                database.executescript(_SCHEMA)
-            database.execute(
-                "PRAGMA synchronous = NORMAL"
-            )  # a power cut undoes whole steps, which are redone
-            yield Memory(database, loaded)
+            database = stack.enter_context(open_database(path, FORMAT, _SCHEMA))
+        except sqlite3.OperationalError:
+            raise  # a lock or a full disk
         except sqlite3.DatabaseError as error:
-            if type(error) is not sqlite3.DatabaseError:
-                raise
             raise ReservoirError(
-                f"{path} may be damaged ({error}). Run `reservoir down` and delete it: the topics are learnt again."
+                f"{path} is damaged ({error}). Run `reservoir down` and delete it: the topics are learnt again."
             ) from None
+        database.execute("PRAGMA synchronous = NORMAL")  # a power cut undoes whole steps, which are redone
+        yield Memory(database, loaded)

@@ -6,13 +6,13 @@ Outlines are stored, so that a new source is tried on all documents without read
 import re
 import zlib
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reservoir_imp.meaning.words import sentences, terms, words
+from reservoir_imp.meaning.english import kinds_of_names
+from reservoir_imp.meaning.words import remembered, sentences, terms, words
 
 READ = 1_000_000  # characters
 END = bytes(4)  # of a sentence
@@ -56,11 +56,13 @@ def _uncapitalised(sentence: str) -> str:
     return sentence.lower() if sentence.isupper() else sentence[0].lower() + sentence[1:]
 
 
-@lru_cache(2**16)
+@remembered
 def _codes(token: str) -> bytes:
     # A capital or a quote marks a value, such as a city, which no schema would hold.
     is_value = token[0].isupper() or token[0] in "\"'“"
     codes = [code(term) | (VALUE if is_value or term in ASKING else PLAIN) for term in terms(token)]
+    if is_value:
+        codes += [code(kind) | VALUE for kind in map(kinds_of_names().get, terms(token)) if kind]
     if _AS_CODE.search(token):
         codes += [identifier_code(name) | IDENTIFIER for name in _IDENTIFIERS.findall(token)]
     return np.array(codes, "<u4").tobytes()

@@ -19,7 +19,7 @@ def summarise(text: str) -> str:
     fitness = [_fitness(at, sentence, len(bags[at])) for at, sentence in enumerate(found)]
     chosen: list[int] = []
     room = MOST_CHARACTERS
-    for _ in range(MOST_SENTENCES):
+    for _ in range(min(MOST_SENTENCES, (len(found) + 1) // 2)):
         left = [at for at, sentence in enumerate(found) if at not in chosen and len(sentence) <= room]
         if not left:
             break

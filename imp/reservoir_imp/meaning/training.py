@@ -17,7 +17,6 @@ from reservoir_imp.meaning.words import stem
 MOST_TERMS = 5000
 MOST_TOPICS = 30
 LABEL_WORDS = 3
-ALIKE = 0.35  # the cosine from which two clusters are one subject
 FEW = 20  # documents, of which each changes the picture
 ENOUGH = 1000  # documents, beyond which only drift calls for a new version
 DRIFT = 0.15  # strange documents, as a part of those fitted. So all versions together cost linear time
@@ -117,7 +116,8 @@ def _merged(vectors: csr_array, cluster: NDArray[np.intp]) -> NDArray[np.intp]:
     # The centres of small clusters are noisy, and so look less alike than their subjects are.
     centres = _centres(vectors, cluster) * np.sqrt(1 + 2 / np.bincount(cluster))[:, None]
     distances = (1 - centres @ centres.T).clip(0)[np.triu_indices(len(centres), 1)]
-    return _renumbered(fcluster(linkage(distances, "average"), 1 - ALIKE, "distance")[cluster])
+    alike = 0.2 + 0.06 * np.log(len(cluster))  # more documents bear finer topics
+    return _renumbered(fcluster(linkage(distances, "average"), 1 - alike, "distance")[cluster])
 
 
 def _centres(vectors: csr_array, cluster: NDArray[np.intp]) -> NDArray[np.float64]:

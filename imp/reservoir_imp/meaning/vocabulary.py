@@ -1,29 +1,33 @@
 """What each term, pair of terms and identifier says for one source, whatever other sources there are."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 from itertools import pairwise
 from math import log1p
 from typing import NamedTuple
 
-from reservoir_imp.meaning.english import completions, frequency, parts, synonyms
+from reservoir_imp.meaning.english import completions, foreign_stop_words, frequency, parts, synonyms
 from reservoir_imp.meaning.outline import ASKING, code, identifier_code, pair_code
 from reservoir_imp.meaning.words import is_meaningful, stem, terms, words
 from reservoir_imp.model import Source
 
 # How many uses of a term these count for:
 IN_NAME = 3
-BEFORE_KEY = 2  # `customer_id` says that the source is about customers
+BEFORE_KEY = 4  # `customer_id` says that the source is about customers
 MOST_USES = 15
 # How much of a term's evidence these give:
 GUESSED = 0.7  # a synonym, or what an abbreviation may stand for
 ASKED = 0.3  # "total" and "list" are in questions about anything
+DATED = 0.5  # nearly every table has dates, and nearly every text speaks of days
 # The evidence of:
 PAIR = 3
 COLUMN_NAMED = 20
 SOURCE_NAMED = 40
 USUAL_SIZE = 40
+_DISCOUNTS = dict.fromkeys(ASKING, ASKED) | dict.fromkeys(
+    terms("year month day hour minute time date"), DATED
+)
 _KEYS = {"id", "code", "key"}
 _KINDS = terms("table dataset schema database")
 
@@ -45,6 +49,8 @@ def phrases(source: Source) -> tuple[list[str], list[str]]:
 def vocabulary(source: Source) -> Vocabulary:
     name = _spelt_out(source.name)
     columns, described = (list(map(_spelt_out, texts)) for texts in phrases(source))
+    foreign = foreign_stop_words(Counter(words(source.description)))
+    described = [[word for word in phrase if word not in foreign] for phrase in described]
     uses = _uses(columns)
     # A description that lists the columns must not count them twice.
     uses |= {term: max(count, uses.get(term, 0)) for term, count in _uses(described).items()}
@@ -80,7 +86,7 @@ def _weights(uses: dict[str, float], written: list[str]) -> dict[str, float]:
         for others in filter(None, (completions(word), synonyms(stem(word)))):
             guess = GUESSED * log1p(uses[stem(word)] / size / sum(map(frequency, others)))
             weights |= {term: max(guess, weights.get(term, 0)) for term in others}
-    return {term: weight * (ASKED if term in ASKING else 1) for term, weight in weights.items()}
+    return {term: weight * _DISCOUNTS.get(term, 1) for term, weight in weights.items()}
 
 
 def _names(source: Source) -> dict[int, float]:

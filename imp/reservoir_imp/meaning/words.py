@@ -1,8 +1,9 @@
 """Text as sentences, words and terms. A term is the stem of a word that is no stop word."""
 
 import unicodedata
-from functools import lru_cache
+from collections.abc import Callable
 from itertools import chain
+from typing import TypeVar
 
 import regex
 import Stemmer
@@ -40,6 +41,25 @@ _SENTENCE_END = regex.compile(
     r"|[\u3002\uff01\uff1f])\K ?"
 )
 _stemmer = Stemmer.Stemmer("english", 0)
+T = TypeVar("T")
+
+
+class _Answers(dict[str, T]):
+    def __init__(self, function: Callable[[str], T]) -> None:
+        self._function = function
+
+    def __missing__(self, word: str) -> T:
+        answer = self._function(word)
+        if len(self) == 2**17:
+            self.clear()
+        if len(word) <= LONGEST_WORD:  # in Chinese, what lies between two spaces may be a whole page
+            self[word] = answer
+        return answer
+
+
+def remembered(function: Callable[[str], T]) -> Callable[[str], T]:
+    """Cache a function of one word, in bounded memory."""
+    return _Answers(function).__getitem__
 
 
 def sentences(text: str) -> list[str]:
@@ -77,13 +97,13 @@ def is_meaningful(word: str) -> bool:
     return 1 < len(word) <= LONGEST_WORD and word not in STOP_WORDS and not word[0].isnumeric()
 
 
-@lru_cache(2**16)
+@remembered
 def stem(word: str) -> str:
     """The English Snowball stem of a lower-case word."""
     return str(_stemmer.stemWord(word))
 
 
-@lru_cache(2**16)
+@remembered
 def _words_in(token: str) -> tuple[str, ...]:
     found: list[str] = []
     for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", token)):
@@ -94,6 +114,6 @@ def _words_in(token: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-@lru_cache(2**16)
+@remembered
 def _terms_in(token: str) -> tuple[str, ...]:
     return tuple(stem(word) for word in _words_in(token) if is_meaningful(word))
