@@ -2,6 +2,7 @@
 
 from fastapi import FastAPI
 
+from reservoir.access.api import access_router
 from reservoir.access.users_api import users_router
 from reservoir.jobs.api import jobs_router
 from reservoir.project import Project
@@ -20,6 +21,7 @@ def console_app(project: Project) -> FastAPI:
         project,
         [
             users_router(project),
+            access_router(project),
             query_router(project),
             jobs_router(project),
             vault_router(project),

@@ -6,8 +6,8 @@ import msgspec
 from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.project import Project
+from reservoir.web import Caller
 
 if TYPE_CHECKING:
     from reservoir_planner.intents.report import Report
@@ -46,7 +46,7 @@ def planner_router(project: Project) -> APIRouter:
     router = APIRouter()
 
     @router.post("/api/plan")
-    def plan_intents(asked: _Asked) -> dict[str, object]:
+    def plan_intents(who: Caller, asked: _Asked) -> dict[str, object]:
         from reservoir_planner.intents import Request, Weights, job_text, plan
         from reservoir_planner.intents.report import answer_report
         from reservoir_planner.intents.request import MOST_WORKFLOWS
@@ -56,12 +56,12 @@ def planner_router(project: Project) -> APIRouter:
             weights=Weights(**asked.weights.model_dump()),
             workflows=MOST_WORKFLOWS if asked.all else 1,
         )
-        answer = plan(project, request, principal=TOKEN_HOLDER)
+        answer = plan(project, request, principal=who)
         runnable = all(step.operator.code for step in answer.best.steps)
         return answer_report(answer) | {"job": job_text(project, answer) if runnable else None}
 
     @router.post("/api/plan/signatures")
-    def plan_signatures(asked: _Signatures) -> Response:
+    def plan_signatures(who: Caller, asked: _Signatures) -> Response:
         from reservoir_planner.signatures import answer, model, planning
 
         request = model.converted(asked.request, model.Request, "The request")
@@ -70,7 +70,7 @@ def planner_router(project: Project) -> APIRouter:
         return Response(msgspec.json.encode(answer.as_json(pipeline)), media_type="application/json")
 
     @router.post("/api/plan/signatures/tasks")
-    def signature_tasks(steps: Annotated[list[object], Body()]) -> dict[str, list[str]]:
+    def signature_tasks(who: Caller, steps: Annotated[list[object], Body()]) -> dict[str, list[str]]:
         from reservoir_planner.signatures import model
 
         return {"available_tasks": model.tasks_offered(model.converted(steps, list[model.Step], "The steps"))}
@@ -82,15 +82,15 @@ def planner_router(project: Project) -> APIRouter:
         return LISTINGS[what](load_domain(project))
 
     @router.get("/api/plan/intents")
-    def intents() -> list[dict[str, object]]:
+    def intents(who: Caller) -> list[dict[str, object]]:
         return listing("intents")
 
     @router.get("/api/plan/tasks")
-    def tasks() -> list[dict[str, object]]:
+    def tasks(who: Caller) -> list[dict[str, object]]:
         return listing("operators")
 
     @router.get("/api/plan/types")
-    def types() -> list[dict[str, object]]:
+    def types(who: Caller) -> list[dict[str, object]]:
         return listing("types")
 
     return router

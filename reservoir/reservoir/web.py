@@ -209,3 +209,4 @@ async def _admins_unless_ruled(connection: HTTPConnection) -> None:
 
 Caller = Annotated[Principal, Depends(_caller)]  # any signed-in user: the handler applies their rights
 Admin = Annotated[Principal, Depends(_admin)]
+ADMINS_ONLY = (Depends(_admin),)  # the `dependencies` of a router whose every route is `Admin`

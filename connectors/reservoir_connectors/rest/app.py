@@ -6,7 +6,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
-from reservoir.web import create_app, error_response
+from reservoir.web import ADMINS_ONLY, create_app, error_response
 from reservoir_connectors.cluster.control import Control
 from reservoir_connectors.cluster.entries import Missing, Taken
 from reservoir_connectors.cluster.worker import Worker
@@ -15,7 +15,7 @@ from reservoir_connectors.rest.requests import Controlled
 
 # Clients choose their calls by this: it is the release whose API is served.
 API_VERSION = "4.3.1"
-router = APIRouter()
+router = APIRouter(dependencies=ADMINS_ONLY)
 
 
 def connect_app(project: Project, worker: Worker) -> FastAPI:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from reservoir.errors import ReservoirError
+from reservoir.web import ADMINS_ONLY
 from reservoir_connectors.cluster import offsets
 from reservoir_connectors.cluster.control import Control, NotFreed
 from reservoir_connectors.cluster.entries import Entry, Missing, Target, View, existing
@@ -22,7 +23,7 @@ from reservoir_connectors.rest.requests import Body, Content, Controlled, is_set
 from reservoir_connectors.status import log
 
 _CREATION = {"name", "config", "initial_state"}
-router = APIRouter(prefix="/connectors")
+router = APIRouter(prefix="/connectors", dependencies=ADMINS_ONLY)
 
 
 @router.get("")

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request
 
 from reservoir.errors import ReservoirError
 from reservoir.keys import BadKeys, Definition, Keys, Secret
+from reservoir.web import ADMINS_ONLY
 from reservoir_connectors import hiding
 from reservoir_connectors.cluster.entries import Entry, Missing
 from reservoir_connectors.configs import connector_classes, definitions, find_class, parse_config, text_keys
@@ -24,7 +25,7 @@ _PARTS: dict[str, dict[str, Keys[Any]]] = {
     "predicate": {name: kind.keys for name, kind in PREDICATES.items()},
     "converter": CONVERTERS,
 }
-router = APIRouter(prefix="/connector-plugins")
+router = APIRouter(prefix="/connector-plugins", dependencies=ADMINS_ONLY)
 
 
 @router.get("")

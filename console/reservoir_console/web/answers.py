@@ -35,7 +35,7 @@ class Answer:
 
 def answer(project: Project, principal: Principal, sql: str) -> Answer:
     began = time.perf_counter()
-    with run_query(project, sql, principal) as result:
+    with run_query(project, sql, principal, limit=MOST_ROWS + 1) as result:
         columns, kinds = _distinct(result.relation.columns), result.relation.types
         most = max(1, min(MOST_ROWS, MOST_CELLS // len(columns)))
         rows = text_rows(result.relation, most + 1)

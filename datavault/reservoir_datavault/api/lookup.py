@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from reservoir.errors import ReservoirError, suggestion
+from reservoir.errors import NotFound, ReservoirError, suggestion
 from reservoir.query.formats import json_object
 from reservoir.query.sql import listed, name, text
 from reservoir_datavault import showing
 from reservoir_datavault.api.keys import hashed, sieve
+from reservoir_datavault.api.reader import Reader
 from reservoir_datavault.model import E, Hub, Keyed, Link, Raw, Reference, Role, Satellite
 from reservoir_datavault.rules import union
 from reservoir_datavault.tables import remembered
@@ -19,10 +20,6 @@ from reservoir_datavault.vault import Only, Vault
 
 Row = dict[str, Any]
 MOST_ROWS = 100_000
-
-
-class NotFound(ReservoirError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -41,11 +38,17 @@ def named(wanted: str, entities: Sequence[E], kind: str) -> E:
 
 
 class Lookup:
-    """Values are written as `POST /api/query` writes them. With no `as_of`, current versions count."""
+    """Values are written as `POST /api/query` writes them. With no `as_of`, current versions count.
 
-    def __init__(self, vault: Vault, entity: Keyed, parts: Sequence[str], as_of: datetime | None) -> None:
-        self._vault, self.entity, self._parts = vault, entity, list(parts)
-        self.satellites = [] if isinstance(entity, Reference) else vault.model.satellites(entity)
+    What the reader may not read is left out, or refused if it was asked for by name.
+    """
+
+    def __init__(
+        self, vault: Vault, reader: Reader, entity: Keyed, parts: Sequence[str], as_of: datetime | None
+    ) -> None:
+        reader.require(entity)
+        self._vault, self._reader, self.entity, self._parts = vault, reader, entity, list(parts)
+        self.satellites = [] if isinstance(entity, Reference) else self._satellites(entity)
         self.model, self._as_of = vault.model, as_of
         self._key = hashed(vault, entity, parts)
         self._in_force = showing.holds_at(text(as_of.isoformat())) if as_of else "effective_to IS NULL"
@@ -69,6 +72,7 @@ class Lookup:
 
     def history(self, entity: Satellite | Reference, offset: int, limit: int) -> Page:
         """Oldest first. With `as_of`, the versions that had begun by then."""
+        self._reader.require(entity)
         rows, order = self._own(entity), "effective_from, effective_to"
         if isinstance(entity, Reference):
             rows = showing.in_form(entity, self._vault.shape(entity), rows, "history")
@@ -80,8 +84,13 @@ class Lookup:
         order += ", load_date, COLUMNS(*)" * isinstance(entity, Reference)
         return self._page(entity, f"FROM ({rows}) WHERE {begun} ORDER BY {order}", limit, offset)
 
+    def may_follow(self, link: Link, ended: bool) -> bool:
+        return all(map(self._reader.may_read, [link, *self._ending(link, ended)]))
+
     def related(self, link: Link, roles: Sequence[Role], ended: bool, after: str, limit: int) -> Page:
         """The links that have our key in one of these roles, in the order of their hash keys."""
+        for needed in (link, *(timed := self._ending(link, ended))):
+            self._reader.require(needed)
         ends, hk = [Only(role.hk, text(self._key.hash)) for role in roles], name(link.hk)
         links = (
             self._vault.rows(
@@ -90,7 +99,6 @@ class Lookup:
             for role, end in zip(roles, ends, strict=True)
         )
         rows = f"SELECT DISTINCT ON ({hk}) * FROM ({union(*links)})"
-        timed = [each for each in self._vault.model.satellites(link) if each.driving_key and not ended]
         if intervals := [self._vault.rows(satellite, end) for satellite in timed for end in ends]:
             over = f"SELECT {hk} FROM ({union(*intervals)}) GROUP BY ALL HAVING NOT bool_or({self._in_force})"
             rows = f"FROM ({rows}) ANTI JOIN ({over}) USING ({hk})"
@@ -100,18 +108,26 @@ class Lookup:
     def hubs(self, link: Link, rows: Sequence[Row]) -> list[dict[str, Row | None]]:
         """For each of a link's rows, the hub's row in each role; None for the ghost."""
         found: dict[str, dict[str, list[Row]]] = {}
-        for hub in {role.hub: self._vault.model.hub(role) for role in link.roles}.values():
+        roles = [role for role in link.roles if self._reader.may_read(self.model.hub(role))]
+        for hub in {role.hub: self.model.hub(role) for role in roles}.values():
             hashes = [row[role.hk] for role in link.roles if role.hub == hub.name for row in rows]
             found[hub.name] = self._by_hash(hub, self._vault.rows(hub, _among(hub.hk, hashes)))
         return [
-            {str(role.name): next(iter(found[role.hub].get(row[role.hk], ())), None) for role in link.roles}
+            {str(role.name): next(iter(found[role.hub].get(row[role.hk], ())), None) for role in roles}
             for row in rows
         ]
+
+    def _satellites(self, parent: Hub | Link) -> list[Satellite]:
+        return list(filter(self._reader.may_read, self._vault.model.satellites(parent)))
+
+    def _ending(self, link: Link, ended: bool) -> list[Satellite]:
+        """The satellites that say which links are over."""
+        return [each for each in self.model.satellites(link) if each.driving_key and not ended]
 
     def _described(self, link: Link, rows: Sequence[Row]) -> list[Row]:
         if not rows:
             return []
-        satellites, states = self._vault.model.satellites(link), {}
+        satellites, states = self._satellites(link), {}
         for satellite in satellites:
             column = self._sorted_by(satellite)
             some = self._vault.rows(satellite, _among(column, [row[column] for row in rows]))
@@ -163,6 +179,7 @@ class Lookup:
 
     def _fetch(self, entity: Raw, sql: str) -> list[Row]:
         """`sql` has the columns of the entity's view. Binding it costs as much as running it, so that is rare."""
+        self._reader.require(entity)
         database = self._vault.database
         row = remembered(
             (Lookup, entity.view, self._vault.recipe(entity)), lambda: json_object(database.sql(sql))

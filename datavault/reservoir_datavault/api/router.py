@@ -6,14 +6,17 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from reservoir.access.principal import TOKEN_HOLDER
-from reservoir.errors import ReservoirError
+from reservoir.access.principal import TOKEN_HOLDER, Principal
+from reservoir.errors import NotFound, ReservoirError
 from reservoir.project import Project
+from reservoir.query.statements import time_limit
+from reservoir.web import Caller
 from reservoir_datavault.api.keys import part_names
-from reservoir_datavault.api.lookup import Lookup, NotFound, Page, named
+from reservoir_datavault.api.lookup import Lookup, Page, named
+from reservoir_datavault.api.reader import Reader
 from reservoir_datavault.loader import load_model
 from reservoir_datavault.model import Entity, Hub, Keyed, Link, Model, Reference, Role, Satellite
 from reservoir_datavault.names import views
@@ -46,23 +49,25 @@ def vault_router(project: Project) -> APIRouter:
     router, sessions = APIRouter(prefix="/api/vault"), Sessions(project, TOKEN_HOLDER)
 
     @contextmanager
-    def looking_up(entity: str, asked: Asked) -> Iterator[Lookup]:
-        try:
-            with sessions.vault(asked.committed) as vault:
-                keyed: list[Any] = [each for each in vault.model.entities.values() if isinstance(each, Keyed)]
-                found = named(entity, keyed, "hub, link or reference table")
-                yield Lookup(vault, found, asked.key, _time(asked.as_of))
-        except NotFound as error:
-            raise HTTPException(404, str(error)) from None
+    def looking_up(who: Principal, entity: str, asked: Asked, request: Request) -> Iterator[Lookup]:
+        reader = Reader(project, who, asked.committed, f"{request.url.path}?{request.url.query}")
+        seconds = (
+            project.settings.access.long_query_time if who.unlimited else project.settings.access.query_time
+        )
+        with sessions.vault(asked.committed) as vault, time_limit(seconds, vault.database.interrupt):
+            keyed: list[Any] = [each for each in vault.model.entities.values() if isinstance(each, Keyed)]
+            found = named(entity, keyed, "hub, link or reference table")
+            yield Lookup(vault, reader, found, asked.key, _time(asked.as_of))
 
     @router.get("")
-    def entities() -> Response:
-        model = load_model(project)
-        return _json({"entities": [_summary(model, entity) for entity in model.entities.values()]}, [])
+    def entities(who: Caller) -> Response:
+        model, reader = load_model(project), Reader(project, who, committed=False)
+        shown = filter(reader.may_read, model.entities.values())
+        return _json({"entities": [_summary(model, entity) for entity in shown]}, [])
 
     @router.get("/{entity}")
-    def state(entity: str, asked: Annotated[Asked, Query()]) -> Response:
-        with looking_up(entity, asked) as lookup:
+    def state(who: Caller, entity: str, asked: Annotated[Asked, Query()], request: Request) -> Response:
+        with looking_up(who, entity, asked, request) as lookup:
             answer: dict[str, Any] = {"row": (row := lookup.row())}
             if isinstance(lookup.entity, Link):
                 [answer["hubs"]] = lookup.hubs(lookup.entity, [row])
@@ -70,12 +75,15 @@ def vault_router(project: Project) -> APIRouter:
             return _json(answer, lookup.notes)
 
     @router.get("/{entity}/history")
-    def history(entity: str, asked: Annotated[AskedHistory, Query()], request: Request) -> Response:
-        with looking_up(entity, asked) as lookup:
+    def history(
+        who: Caller, entity: str, asked: Annotated[AskedHistory, Query()], request: Request
+    ) -> Response:
+        with looking_up(who, entity, asked, request) as lookup:
             found = lookup.entity
             owners: list[Any] = [found] if isinstance(found, Reference) else lookup.satellites
             if asked.satellite is not None:
-                owners = [named(asked.satellite, owners, f"satellite of {found.view}")]
+                known: list[Any] = owners if isinstance(found, Reference) else lookup.model.satellites(found)
+                owners = [named(asked.satellite, known, f"satellite of {found.view}")]
             answer: dict[str, Any] = {} if isinstance(found, Reference) else {"row": lookup.row()}
             answer["history"] = {}
             for each in owners:
@@ -85,11 +93,15 @@ def vault_router(project: Project) -> APIRouter:
             return _json(answer, lookup.notes)
 
     @router.get("/{entity}/related")
-    def related(entity: str, asked: Annotated[AskedRelated, Query()], request: Request) -> Response:
-        with looking_up(entity, asked) as lookup:
+    def related(
+        who: Caller, entity: str, asked: Annotated[AskedRelated, Query()], request: Request
+    ) -> Response:
+        with looking_up(who, entity, asked, request) as lookup:
             ways = _ways(lookup.model, lookup.entity, asked)
             answer: dict[str, Any] = {"row": lookup.row(), "related": {}}
             for link, roles in ways:
+                if asked.link is None and not lookup.may_follow(link, asked.ended):
+                    continue
                 page = lookup.related(link, roles, asked.ended, asked.after, asked.limit)
                 onward = {"link": link.name, "after": page.rows and page.rows[-1]["row"][link.hk]}
                 answer["related"][str(link.name)] = _paged(page, request, onward)

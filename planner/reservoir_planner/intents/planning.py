@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
 
-from reservoir.access.principal import OWNER, Principal
+from reservoir.access.principal import OWNER, Principal, require_admin
 from reservoir.catalog import view_files
 from reservoir.errors import ReservoirError
 from reservoir.jobs.when import read_when
@@ -89,6 +89,7 @@ def plan(
     require_writable(project, request)
     _require_schedule(request)
     if request.source:
+        require_admin(principal, "plan from a file or a database")
         samples = sampling.source_samples(project, request)
     else:
         samples = sampling.table_samples(project, request.table, principal)
@@ -139,7 +140,7 @@ def plan_columns(
     intents = wanted_intents(domain, request)
     wishes = [wish for intent in intents for wish in intent.wishes]
     require_agreement(wishes)
-    columns, notes = _typed(domain, samples, request)
+    columns, notes = typed(domain, samples, request)
     settings = settle(domain, request, wishes, tables)
     facts |= {SOURCED if request.source else LOADED}
     preferred = [column_named(Word(name), samples) for name in request.prefer]
@@ -170,14 +171,14 @@ def plan_columns(
 def content_types(project: Project, request: Request) -> tuple[list[Column], list[str]]:
     """The table's columns as a plan would see them, and what had to be assumed."""
     request = replace(request, table=request.table.lower())
-    return _typed(_domain(project, request), sampling.table_samples(project, request.table, OWNER), request)
+    return typed(_domain(project, request), sampling.table_samples(project, request.table, OWNER), request)
 
 
 def _domain(project: Project, request: Request) -> Domain:
     return load_domain(project, [at_home(file) for file in request.domains])
 
 
-def _typed(domain: Domain, samples: Sequence[Sample], request: Request) -> tuple[list[Column], list[str]]:
+def typed(domain: Domain, samples: Sequence[Sample], request: Request) -> tuple[list[Column], list[str]]:
     said = {Word(name): declared(Word(text), domain.types) for name, text in request.types.items()}
     return typed_columns(samples, domain, {**domain.tables.get(request.table, {}), **said})
 

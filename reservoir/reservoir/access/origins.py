@@ -5,8 +5,10 @@ from pathlib import Path
 import duckdb
 
 from reservoir.errors import ReservoirError
+from reservoir.jobs.loader import job_files, read_job
 from reservoir.jobs.model import Job
 from reservoir.jobs.sql_text import outline, parse_tree
+from reservoir.jobs.step_reader import check_query
 from reservoir.jobs.work import Sql
 from reservoir.lineage import Node, upstream
 from reservoir.project import Project
@@ -45,13 +47,16 @@ def read_by(job: Job) -> set[str] | None:
         if not isinstance(step.work, Sql) or (names := named_in(step.work.select)) is None:
             return None
         read |= names - {str(other.name) for other in job.inputs(step)}
+        for check in step.checks:  # one that fails quotes a row
+            if check.kind == "sql":
+                if (names := named_in(check_query(check.words[0], step.name))) is None:
+                    return None
+                read |= names - set(job.steps)
     return None if job.faust else read
 
 
 def ever_read_by(project: Project, job: str) -> set[str] | None:
     """What a job of `jobs/` reads now, and what its earlier runs have read."""
-    from reservoir.jobs.loader import job_files, read_job
-
     try:
         path = next((path for path in job_files(project) if path.stem == job), None)
         read = path and read_by(found := read_job(path))

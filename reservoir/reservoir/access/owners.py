@@ -27,6 +27,19 @@ def owners_of(project: Project, resource: str) -> list[str]:
     return sorted(row.owner for row in rows if row.identity == identity) or sorted({OWNER.name, *admins})
 
 
+def owners_shown(project: Project, by: Principal, resource: str) -> list[str]:
+    """Anyone may learn whom to ask for a table. A folder or a project shows only to those who read it."""
+    rights = rights_of(project, by)
+    if is_guard(resource) and not (rights.everything or resource in rights.guards):
+        raise NotFound(f"There is no {resource} that {by.name} may read. Ask an administrator.")
+    return owners_of(project, resource)
+
+
+def owned_resources(project: Project) -> list[str]:
+    with reading(project) as store:
+        return list(store.scalars(select(owners.c.resource).distinct()))
+
+
 def whom_to_ask(project: Project, resource: str) -> str:
     """A sentence for a refusal. It says nothing about a folder or a project."""
     if is_guard(resource):

@@ -52,6 +52,13 @@ class Grant(msgspec.Struct, frozen=True):
         return self.terms.until is None or now < self.terms.until
 
 
+def grant_report(grant: Grant) -> dict[str, object]:
+    """What commands and HTTP say of a grant. `columns` are those that it gives."""
+    about = {"grantee": grant.grantee, "resource": grant.resource, "by": grant.by, "time": grant.time}
+    terms = msgspec.structs.asdict(grant.terms) | {"unrestricted": grant.terms.unrestricted}
+    return dict(msgspec.to_builtins(about | terms | {"columns": list(grant.types)}))
+
+
 def is_guard(resource: str) -> bool:
     """Whether it is a folder or a project, which is granted whole or not at all."""
     return resource.startswith((FOLDER, PROJECT))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from reservoir.access.principal import OWNER, Principal
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.jobs.history import store
 from reservoir.jobs.history.reports import RunReport
@@ -40,6 +41,10 @@ def sound_job(project: Project, path: Path) -> Job:
     return job
 
 
+def job_file(project: Project, name: str) -> Path | None:
+    return next((path for path in job_files(project) if path.stem == name), None)
+
+
 def job_name(project: Project, given: str) -> str:
     """Of a job in `jobs/` or in the history, which may be given by its file."""
     known = _names(project)
@@ -50,15 +55,20 @@ def job_name(project: Project, given: str) -> str:
     raise NoSuchJob(f"There is no job {given}.{hint}")
 
 
-def summaries(project: Project) -> list[JobSummary]:
-    """Each job with its last run. A broken file hides no other."""
-    return [summary(project, name, 1) for name in _names(project)]
+def summaries(project: Project, principal: Principal = OWNER) -> list[JobSummary]:
+    """Each job that they may see, with its last run. A broken file hides no other."""
+    names = _names(project)
+    if not principal.unlimited:
+        from reservoir.access.jobs import visible_jobs
+
+        names = visible_jobs(project, principal, names)
+    return [summary(project, name, 1) for name in names]
 
 
 def summary(project: Project, name: str, runs: int) -> JobSummary:
     reports = store.runs_of(project, name, runs)
     found = JobSummary(name, reports[0].state if reports else "never run", runs=reports)
-    if not (path := next((path for path in job_files(project) if path.stem == name), None)):
+    if not (path := job_file(project, name)):
         return found
     found.file = f"jobs/{path.name}"
     try:

@@ -84,7 +84,12 @@ class _Exchange:
 
     def _sent(self) -> Iterator[pa.RecordBatch]:
         while isinstance((sent := self._serve())[0], channel.Rows):
-            sent[1].validate(full=True)
+            try:
+                sent[1].validate(full=True)
+            except pa.ArrowInvalid as error:
+                raise ReservoirError(
+                    f"Arrow cannot hold a value of the result. Cast it to text. {error}"
+                ) from None
             yield from sent[1].to_batches()
 
     def _capped(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

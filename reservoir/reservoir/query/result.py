@@ -23,7 +23,7 @@ class Result(Protocol):
 
     @property
     def relation(self) -> duckdb.DuckDBPyRelation:
-        """For the columns' names and types, and for `formats`."""
+        """For `formats`, or to compute on. A guarded result is then held whole."""
         ...
 
     def arrow(self) -> pa.Table: ...

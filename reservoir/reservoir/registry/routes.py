@@ -23,8 +23,9 @@ from reservoir.registry.requests import (
     TheLedger,
 )
 from reservoir.registry.schemas import Schema
+from reservoir.web import ADMINS_ONLY
 
-router = APIRouter()
+router = APIRouter(dependencies=ADMINS_ONLY)
 Prefix = Annotated[str, Query(alias="subjectPrefix")]
 DeletedOnly = Annotated[bool, Query(alias="deletedOnly")]
 OrGlobal = Annotated[bool, Query(alias="defaultToGlobal")]
