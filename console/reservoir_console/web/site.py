@@ -78,7 +78,10 @@ async def _missing(request: Request) -> Response:
 
 def _routes() -> Router:
     for module in pkgutil.iter_modules(pages.__path__):
-        importlib.import_module(f"{pages.__name__}.{module.name}")
+        try:
+            importlib.import_module(f"{pages.__name__}.{module.name}")
+        except Exception:  # a library that does not load here costs only its own pages
+            logging.getLogger("reservoir.console").exception("The pages of %s cannot be loaded.", module.name)
     fixed_first = sorted(PAGES.values(), key=lambda page: (page.path.count("{"), -len(page.path)))
     routes = [Route(page.path, partial(respond, page)) for page in fixed_first]
     return Router([*routes, Route("/{path:path}", _missing)])
