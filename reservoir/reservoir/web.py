@@ -87,6 +87,10 @@ def serve(app: ASGIApp, duty: Duty) -> None:
     assert duty.listener, "a role that serves HTTP needs a `port`"
     config = uvicorn.Config(
         app,
+        # httptools takes headers of any size, and drops the body of a request that offers h2c, as Java's do.
+        http="h11",
+        loop="asyncio",  # whatever else is installed
+        ws_per_message_deflate=False,  # it would hold up the event loop for a large download
         access_log=False,  # a URL may hold the token
         log_config=None,
         log_level="warning",

@@ -41,6 +41,11 @@ def test_the_token_works_as_bearer_or_as_anyones_password(web):
     assert web.post("/", auth=("anyone", TOKEN)).json() == 0
 
 
+def test_a_client_that_offers_http_2_keeps_its_body(web):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
+    assert web.post("/", headers=SIGNED | offer, content=b"hello").json() == 5
+
+
 @pytest.mark.parametrize(
     "offered", ["", "Bearer", "Bearer s3cret", f"Bearer {TOKEN}x", "Bearer é", "Basic a", "Basic /w==", TOKEN]
 )
