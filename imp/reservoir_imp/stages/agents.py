@@ -8,11 +8,12 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import closing
 from typing import Any
 
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.cimpl import NewPartitions
 
 from reservoir.errors import Unavailable
 from reservoir.faust_app import App, make_app, serve
-from reservoir.kafka.cluster import TIMEOUT
+from reservoir.kafka.cluster import TIMEOUT, Cluster
 from reservoir_imp.stages.parcels import Parcels
 from reservoir_imp.stages.pipeline import PASSING, STAGES, Tools, log
 
@@ -32,8 +33,8 @@ class Agents:
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop`, in this thread."""
-        logging.getLogger("faust").setLevel(logging.WARNING)
-        logging.getLogger("aiokafka").setLevel(logging.WARNING)
+        for chatty in ("faust", "mode", "aiokafka", "reservoir.faust_app"):
+            logging.getLogger(chatty).setLevel(logging.WARNING)
         with closing(asyncio.new_event_loop()) as loop:
             asyncio.set_event_loop(loop)
             try:
@@ -44,12 +45,8 @@ class Agents:
 
     @property
     def are_working(self) -> bool:
-        app = self._app
-        return (
-            app is not None
-            and app.tables.recovery.completed.is_set()
-            and not (app.rebalancing or app.failure)
-        )
+        app = self._app  # its parts are made on first use, which must not be in this thread
+        return app is not None and not (app.rebalancing or app.failure)
 
     def offer(self, parcel: str) -> None:
         """Hand a parcel to the first stage, from any thread."""
@@ -61,9 +58,7 @@ class Agents:
         names = [cluster.own_topic(f"imp.{stage.__name__}") for stage in STAGES]
         for name in names:
             if cluster.ensure_topic(name, workers, _TOPIC_CONFIG).partitions < workers:
-                with cluster.errors(f"add partitions to topic {name}"):
-                    more = [NewPartitions(name, workers)]
-                    cluster.admin.create_partitions(more, request_timeout=4 * TIMEOUT)[name].result()
+                _grow(cluster, name, workers)
         return names
 
     async def _serve(self, names: list[str], stop: threading.Event) -> BaseException | None:
@@ -79,7 +74,11 @@ class Agents:
         self._topics = [app.topic(name, key_serializer="raw", value_serializer="raw") for name in names]
         for number, stage in enumerate(STAGES[: None if self._is_leader else _STORE]):
             app.agent(self._topics[number], name=stage.__name__)(self._agent(number))
-        self._app = app
+
+        async def joined(*_: object, **__: object) -> None:
+            self._app = app
+
+        app.on_rebalance_complete.connect(joined)
         return await serve(app, stop)
 
     def _agent(self, stage: int) -> Callable[[Any], Coroutine[Any, Any, None]]:
@@ -101,3 +100,13 @@ class Agents:
 
     async def _send(self, parcel: str, stage: int) -> None:
         await self._topics[stage].send(value=parcel.encode(), partition=next(self._turns[stage]))
+
+
+def _grow(cluster: Cluster, topic: str, partitions: int) -> None:
+    with cluster.errors(f"add partitions to topic {topic}"):
+        try:
+            more = [NewPartitions(topic, partitions)]
+            cluster.admin.create_partitions(more, request_timeout=4 * TIMEOUT)[topic].result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.INVALID_PARTITIONS:  # another worker was first
+                raise
