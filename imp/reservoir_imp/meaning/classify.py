@@ -77,7 +77,11 @@ class Classifier:
     def concerns(self, outlines: Sequence[bytes]) -> list[bool]:
         """False for a text whose mentions are the same with these sources as without, among any others."""
         weighed = (self._weigh(*self._read(batch)) for batch in _batches(outlines))
-        return [concerned for evidence, bars in weighed for concerned in (evidence.T >= bars).any(axis=0)]
+        return [
+            best >= bar
+            for evidence, bars in weighed
+            for best, bar in zip(evidence.max(axis=1), bars, strict=True)
+        ]
 
     def _matrix(self, weights: list[dict[int, float]]) -> csr_array:
         rows = np.searchsorted(self._codes, np.array([code for one in weights for code in one], np.uint64))
@@ -116,7 +120,7 @@ class Classifier:
     ) -> tuple[Mention, ...]:
         """Take the best source, then each that has enough evidence beyond what those before it explain."""
         used = np.unique(batch.present[rows].indices)
-        reading = _Reading(*(matrix[rows][:, used] for matrix in batch[:3]), batch.sizes[rows])
+        reading = _Reading._make([*(matrix[rows][:, used] for matrix in batch[:3]), batch.sizes[rows]])
         known, fitting, naming = (matrix[used][:, candidates] for matrix in self._weights)
         fit, fitting, naming = _fit(reading, known).toarray(), fitting.toarray(), naming.toarray()
         shown = _evidence(reading, fit, fitting, naming)
@@ -143,7 +147,7 @@ class Classifier:
             likeness(self._encoder, sentences[shown[:, at].argmax()], self._sources[candidates[at]])
             for at in range(rivals)
         ]
-        padded = np.array(liked + [min(liked)] * (len(candidates) - rivals))
+        padded: Floats = np.array(liked + [min(liked)] * (len(candidates) - rivals))
         return np.exp(MODEL_WEIGHT * (padded - max(liked)))
 
 

@@ -122,7 +122,8 @@ def _merged(vectors: csr_array, cluster: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def _centres(vectors: csr_array, cluster: NDArray[np.intp]) -> NDArray[np.float64]:
     sums: NDArray[np.float64] = np.eye(cluster.max() + 1)[cluster].T @ vectors
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    sums /= np.linalg.norm(sums, axis=1, keepdims=True)
+    return sums
 
 
 def _renumbered(cluster: NDArray[np.intp]) -> NDArray[np.intp]:
