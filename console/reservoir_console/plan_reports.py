@@ -9,7 +9,6 @@ from reservoir_planner.intents import Answer
 from reservoir_planner.intents.columns import Column
 from reservoir_planner.intents.model import PERSONAL
 from reservoir_planner.intents.report import cost_line, masking_lines
-from reservoir_planner.intents.workflow import Step
 
 
 def print_listing(rows: Sequence[Mapping[str, object]]) -> None:
@@ -45,7 +44,7 @@ def print_answer(answer: Answer, path: Path | None, every: bool) -> None:
     best = answer.best
     lines = [] if best.steps else ["The table meets the intents as it is."]
     for number, step in enumerate(best.steps, 1):
-        lines += [f"{number}. {step.name}: {_call(step)}", f"   {step.reason}"]
+        lines += [f"{number}. {step.name}: {step.call}", f"   {step.reason}"]
     lines += ["", cost_line(best)]
     if stages := [", ".join(stage) for stage in best.parallel if len(stage) > 1]:
         lines += [f"Can run in parallel: {stage}." for stage in stages]
@@ -60,18 +59,13 @@ def print_answer(answer: Answer, path: Path | None, every: bool) -> None:
     print(*map(printable, lines), sep="\n")
 
 
-def _call(step: Step) -> str:
-    columns = [read if isinstance(read, str) else f"{len(read)} column(s)" for read in step.reads.values()]
-    return f"{step.operator.name}({', '.join([*columns, *(f'{k}={v}' for k, v in step.options.items())])})"
-
-
 def _workflows(answer: Answer) -> list[str]:
     count = len(answer.workflows)
     more = "There is no other." if answer.complete else "There may be more: raise --limit or --time-limit."
     lines = [f"{count} distinct workflow{'s' * (count > 1)}. {more}"]
-    shared = set.intersection(*({_call(step) for step in one.steps} for one in answer.workflows))
+    shared = set.intersection(*({step.call for step in one.steps} for one in answer.workflows))
     for number, workflow in enumerate(answer.workflows, 1):
-        steps = (str(step.operator.name) if _call(step) in shared else _call(step) for step in workflow.steps)
+        steps = (str(step.operator.name) if step.call in shared else step.call for step in workflow.steps)
         lines.append(f"{number}. Cost {workflow.cost:g}: {' > '.join(steps)}")
     if answer.choices:
         lines += ["", "What separates them (take one with --pick N):"]

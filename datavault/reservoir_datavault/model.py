@@ -186,5 +186,8 @@ class Model:
         assert isinstance(hub, Hub)
         return hub
 
+    def links(self, hub: Hub) -> list[Link]:
+        return [link for link in self.all(Link) if any(role.hub == hub.name for role in link.roles)]
+
     def satellites(self, parent: Hub | Link) -> list[Satellite]:
         return [satellite for satellite in self.all(Satellite) if satellite.parent is parent]

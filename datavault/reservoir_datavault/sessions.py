@@ -14,19 +14,19 @@ from reservoir_datavault.vault import Vault, open_relations
 
 class Sessions:
     def __init__(self, project: Project, principal: Principal) -> None:
-        self._project, self._principal = project, principal
+        self.project, self._principal = project, principal
         self._open: set[duckdb.DuckDBPyConnection] = set()
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
-        database = connect(self._project, self._principal)
+        database = connect(self.project, self._principal)
         database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
         return database
 
     @contextmanager
     def vault(self, committed: bool) -> Iterator[Vault]:
         """The model and the tables as they are now. Thread-safe."""
-        with open_relations(self._project, self._database.cursor(), committed) as relations:
+        with open_relations(self.project, self._database.cursor(), committed) as relations:
             relations.database.execute("SET enable_progress_bar = false")
             self._open.add(relations.database)
             try:

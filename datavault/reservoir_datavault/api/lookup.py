@@ -1,20 +1,24 @@
 """What the views hold for one business key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
+from reservoir.access.principal import Principal
 from reservoir.errors import NotFound, ReservoirError, suggestion
 from reservoir.query.formats import json_object
 from reservoir.query.sql import listed, name, text
+from reservoir.query.statements import time_limit
 from reservoir_datavault import showing
 from reservoir_datavault.api.keys import hashed, sieve
 from reservoir_datavault.api.reader import Reader
 from reservoir_datavault.model import E, Hub, Keyed, Link, Raw, Reference, Role, Satellite
 from reservoir_datavault.rules import union
+from reservoir_datavault.sessions import Sessions
 from reservoir_datavault.tables import remembered
 from reservoir_datavault.vault import Only, Vault
 
@@ -196,6 +200,25 @@ class Lookup:
             f" as of {self._as_of.isoformat()}" if self._as_of and isinstance(self.entity, Reference) else ""
         )
         return NotFound(f"{self.entity.view} has no key {listed(map(repr, self._parts))}{when}.")
+
+
+@contextmanager
+def looking_up(
+    sessions: Sessions,
+    who: Principal,
+    entity: str,
+    key: Sequence[str],
+    asked: str,
+    *,
+    as_of: datetime | None = None,
+    committed: bool = False,
+) -> Iterator[Lookup]:
+    """Under the rights and the time limit of `who`. The audit log quotes `asked`."""
+    reader, limits = Reader(sessions.project, who, committed, asked), sessions.project.settings.access
+    seconds = limits.long_query_time if who.unlimited else limits.query_time
+    with sessions.vault(committed) as vault, time_limit(seconds, vault.database.interrupt):
+        keyed: list[Any] = [each for each in vault.model.entities.values() if isinstance(each, Keyed)]
+        yield Lookup(vault, reader, named(entity, keyed, "hub, link or reference table"), key, as_of)
 
 
 def _among(column: str, hashes: Sequence[str]) -> Only:

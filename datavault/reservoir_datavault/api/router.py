@@ -1,7 +1,6 @@
 """`GET /api/vault`: the entities, and one of them by its business key."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -12,10 +11,9 @@ from pydantic import BaseModel, Field
 from reservoir.access.principal import TOKEN_HOLDER, Principal
 from reservoir.errors import NotFound, ReservoirError
 from reservoir.project import Project
-from reservoir.query.statements import time_limit
 from reservoir.web import Caller
 from reservoir_datavault.api.keys import part_names
-from reservoir_datavault.api.lookup import Lookup, Page, named
+from reservoir_datavault.api.lookup import Lookup, Page, looking_up, named
 from reservoir_datavault.api.reader import Reader
 from reservoir_datavault.loader import load_model
 from reservoir_datavault.model import Entity, Hub, Keyed, Link, Model, Reference, Role, Satellite
@@ -48,16 +46,11 @@ class AskedRelated(Asked):
 def vault_router(project: Project) -> APIRouter:
     router, sessions = APIRouter(prefix="/api/vault"), Sessions(project, TOKEN_HOLDER)
 
-    @contextmanager
-    def looking_up(who: Principal, entity: str, asked: Asked, request: Request) -> Iterator[Lookup]:
-        reader = Reader(project, who, asked.committed, f"{request.url.path}?{request.url.query}")
-        seconds = (
-            project.settings.access.long_query_time if who.unlimited else project.settings.access.query_time
-        )
-        with sessions.vault(asked.committed) as vault, time_limit(seconds, vault.database.interrupt):
-            keyed: list[Any] = [each for each in vault.model.entities.values() if isinstance(each, Keyed)]
-            found = named(entity, keyed, "hub, link or reference table")
-            yield Lookup(vault, reader, found, asked.key, _time(asked.as_of))
+    def look_up(
+        who: Principal, entity: str, asked: Asked, request: Request
+    ) -> AbstractContextManager[Lookup]:
+        path, as_of = f"{request.url.path}?{request.url.query}", _time(asked.as_of)
+        return looking_up(sessions, who, entity, asked.key, path, as_of=as_of, committed=asked.committed)
 
     @router.get("")
     def entities(who: Caller) -> Response:
@@ -67,7 +60,7 @@ def vault_router(project: Project) -> APIRouter:
 
     @router.get("/{entity}")
     def state(who: Caller, entity: str, asked: Annotated[Asked, Query()], request: Request) -> Response:
-        with looking_up(who, entity, asked, request) as lookup:
+        with look_up(who, entity, asked, request) as lookup:
             answer: dict[str, Any] = {"row": (row := lookup.row())}
             if isinstance(lookup.entity, Link):
                 [answer["hubs"]] = lookup.hubs(lookup.entity, [row])
@@ -78,7 +71,7 @@ def vault_router(project: Project) -> APIRouter:
     def history(
         who: Caller, entity: str, asked: Annotated[AskedHistory, Query()], request: Request
     ) -> Response:
-        with looking_up(who, entity, asked, request) as lookup:
+        with look_up(who, entity, asked, request) as lookup:
             found = lookup.entity
             owners: list[Any] = [found] if isinstance(found, Reference) else lookup.satellites
             if asked.satellite is not None:
@@ -96,7 +89,7 @@ def vault_router(project: Project) -> APIRouter:
     def related(
         who: Caller, entity: str, asked: Annotated[AskedRelated, Query()], request: Request
     ) -> Response:
-        with looking_up(who, entity, asked, request) as lookup:
+        with look_up(who, entity, asked, request) as lookup:
             ways = _ways(lookup.model, lookup.entity, asked)
             answer: dict[str, Any] = {"row": lookup.row(), "related": {}}
             for link, roles in ways:
@@ -127,7 +120,7 @@ def _ways(model: Model, hub: Keyed, asked: AskedRelated) -> list[tuple[Link, lis
         raise ReservoirError(
             f"Only a hub has related entities, and {hub.view} is none. Leave out `/related`."
         )
-    links = [link for link in model.all(Link) if any(role.hub == hub.name for role in link.roles)]
+    links = model.links(hub)
     if asked.link is not None:
         links = [named(asked.link, links, f"link of {hub.view}")]
     ours = [(link, [role for role in link.roles if role.hub == hub.name]) for link in links]

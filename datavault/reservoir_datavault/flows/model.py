@@ -135,5 +135,15 @@ class Flow:
     def name(self) -> str:
         return self.path.stem
 
+    @property
+    def tables_read(self) -> Words:
+        return tuple(
+            dict.fromkeys(each.table for one in self.extracts.values() for each in (one.source, *one.joined))
+        )
+
+    @property
+    def tables_written(self) -> Words:
+        return tuple(dict.fromkeys([*map(self.table, self.loads), *self.targets.values()]))
+
     def table(self, name: Word) -> Word:
         return self.targets.get(name, name)

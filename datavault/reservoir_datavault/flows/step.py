@@ -28,12 +28,10 @@ class _Flow:
         return sum(table.rows for table in done.tables if table.target)
 
     def reads(self, project: Project) -> Words:
-        extracts = self._file(project).read().extracts.values()
-        return tuple(dict.fromkeys(source.table for one in extracts for source in (one.source, *one.joined)))
+        return self._file(project).read().tables_read
 
     def writes(self, project: Project) -> Words:
-        flow = self._file(project).read()
-        return tuple(dict.fromkeys([*map(flow.table, flow.loads), *flow.targets.values()]))
+        return self._file(project).read().tables_written
 
     def _file(self, project: Project) -> "FlowFile":
         from reservoir_datavault.flows.api import open_flow

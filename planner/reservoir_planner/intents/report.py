@@ -21,16 +21,23 @@ def cost_line(workflow: Workflow) -> str:
     return f"Cost {workflow.cost:g} ({parts}), {proof}."
 
 
-def diagram(answer: Answer) -> list[str]:
-    """What waits for what, as the lines of a Mermaid chart."""
-    steps, request = answer.best.steps, answer.request
-    lines = ["flowchart LR", f"  IN[({'source' if request.source else plain_name(request.table)})]"]
-    lines += [f"  {' & '.join(step.after) or 'IN'} --> {step.name}" for step in steps]
+def waits(answer: Answer) -> dict[str, Sequence[str]]:
+    """What each step waits for. `IN` stands for the table, and `OUT` for the result."""
+    steps = answer.best.steps
+    found = {step.name: step.after or ["IN"] for step in steps}
     if answer.makes_table:
         on_rows = [step for step in steps if step.operator.platform_step != "vault"]
         awaited = {name for step in on_rows for name in step.after}
-        ends = [step.name for step in on_rows if step.name not in awaited]
-        lines.append(f"  {' & '.join(ends) or 'IN'} --> OUT[({request.target})]")
+        found["OUT"] = [step.name for step in on_rows if step.name not in awaited] or ["IN"]
+    return found
+
+
+def diagram(answer: Answer) -> list[str]:
+    """The same, as the lines of a Mermaid chart."""
+    request = answer.request
+    lines = ["flowchart LR", f"  IN[({'source' if request.source else plain_name(request.table)})]"]
+    for name, earlier in waits(answer).items():
+        lines.append(f"  {' & '.join(earlier)} --> {name}" + f"[({request.target})]" * (name == "OUT"))
     return lines
 
 

@@ -27,6 +27,16 @@ class Step:
     columns: Sequence[str]  # all that its input is known to have
     cost: float
 
+    @property
+    def call(self) -> str:
+        """Its operator, with its columns and options."""
+        columns = [
+            read if isinstance(read, str) else f"{len(read)} column(s)" for read in self.reads.values()
+        ]
+        return (
+            f"{self.operator.name}({', '.join([*columns, *(f'{k}={v}' for k, v in self.options.items())])})"
+        )
+
 
 @dataclass(frozen=True)
 class Workflow:

@@ -19,7 +19,7 @@ def mermaid(job: Job) -> str:
         earlier = {other.name for other in job.inputs(step)}
         for source in step.reads:
             arrows.append(f"{ids[source] if source in earlier else store(source, False)} --> {ids[name]}")
-        if target := step.into or _topic(step):
+        if target := target_of(step):
             how = f"|{step.mode}|" if step.mode != "replace" else ""
             arrows.append(f"{ids[name]} -->{how} {store(target, True)}")
     boxes += [f'{node}[("{mermaid_text(label)}")]' for (label, _), node in stores.items()]
@@ -39,6 +39,9 @@ def _summary(step: Step) -> str:
     return (about if len(about) <= 60 else f"{about[:59]}…") + checks
 
 
-def _topic(step: Step) -> str | None:
+def target_of(step: Step) -> str | None:
+    """Its table, or `topic NAME`."""
     entries = step.topic.entries() if step.topic else {}
-    return next((f"topic {node.word()}" for key, node in entries.items() if key == "topic"), None)
+    return step.into or next(
+        (f"topic {node.word()}" for key, node in entries.items() if key == "topic"), None
+    )

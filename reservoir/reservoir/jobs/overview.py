@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from reservoir.access.principal import OWNER, Principal
-from reservoir.errors import ReservoirError, suggestion
+from reservoir.errors import NotFound, ReservoirError, suggestion
 from reservoir.jobs.history import store
 from reservoir.jobs.history.reports import RunReport
 from reservoir.jobs.history.webhook import own_webhook
@@ -30,7 +30,7 @@ class JobSummary(msgspec.Struct):
     runs: list[RunReport] = []  # the newest first
 
 
-class NoSuchJob(ReservoirError):
+class NoSuchJob(NotFound):
     pass
 
 

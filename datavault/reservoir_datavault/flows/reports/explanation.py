@@ -97,9 +97,13 @@ def logical_text(explained: Explanation) -> Iterator[str]:
         yield from (f"      {line}" for line in step.sql.splitlines())
 
 
+def title_of(section: str) -> str:
+    return _HEADINGS.get(section, section.capitalize())
+
+
 def _sections(parts: list[Part]) -> Iterator[str]:
     for section, some in groupby(parts, lambda part: part.section):
-        yield from ("", _HEADINGS.get(section, section.capitalize()))
+        yield from ("", title_of(section))
         for part in some:
             yield f"  {part.name}"
             yield from (f"    {sentence}" for sentence in part.sentences)
