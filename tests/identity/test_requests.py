@@ -9,6 +9,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from jobs_support import fill
 from registry_support import serving
 from reservoir import open as open_project
 from reservoir.access.grants import Terms, revoke
@@ -26,7 +27,7 @@ from reservoir_deploy.sandbox.report import project_report, project_reports
 from reservoir_deploy.sandbox.wardens import stop_wardens
 from reservoir_imp.search.freshness import freshen
 from reservoir_imp.search.searching import search
-from support import free_port, run_cli
+from support import free_port
 
 SCIENTIST, STEWARD, OTHER = map(Principal, ("scientist", "steward", "other"))
 INSIDE = Principal("scientist", sandbox="churn")
@@ -41,9 +42,8 @@ ASKED = {
 @pytest.fixture
 def project(offline_project):
     project = offline_project
-    (project.root / "rows.csv").write_text("id,country\n1,DE\n2,FR\n")
     for table in ASKED["tables"]:
-        run_cli(project.root, "load", project.root / "rows.csv", "--table", table)
+        fill(project, table, id=[1, 2], country=["DE", "FR"])
     project.tokens = {
         who.name: add_user(project, OWNER, who.name, email=f"{who.name}@example.org")
         for who in (SCIENTIST, STEWARD, OTHER)
@@ -181,7 +181,7 @@ def test_members_find_a_project_by_its_notebooks_but_not_by_outputs_or_links(pro
         )
 
     def found(who, text):
-        freshen(project)
+        freshen(project, OWNER)
         return [hit.id for hit in search(project, who, text).hits]
 
     ask(project)
