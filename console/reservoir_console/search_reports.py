@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from reservoir_imp.showing import Shown
 
 FACET_VALUES = 5
+OPENING = 1000  # characters, in place of a summary
 
 
 def print_results(results: Results) -> None:
@@ -32,9 +33,15 @@ def print_results(results: Results) -> None:
 
 
 def print_shown(shown: "Shown") -> None:
-    _print_heading(shown)
-    if shown.summary:
-        _line(f"\n{shown.summary}\n")
+    from reservoir_console.catalogue_reports import print_person_page, print_table_page
+
+    if shown.table:
+        print_table_page(shown.table)
+    elif shown.person:
+        print_person_page(shown.person)
+    else:
+        _print_heading(shown)
+        _line(f"\n{shown.summary or shown.text[:OPENING]}\n")
     _labelled("keywords", shown.keywords)
     _labelled("topics", shown.topics, "; ")
     for mention in shown.mentions:

@@ -7,6 +7,8 @@ from reservoir.access.audit import record
 from reservoir.access.principal import Principal
 from reservoir.errors import NotFound
 from reservoir.project import Project
+from reservoir_imp.catalogue.people import PersonPage, describe_person
+from reservoir_imp.catalogue.tables import TablePage, describe_table
 from reservoir_imp.comments import Comment, comments_on
 from reservoir_imp.model import Entry, Mention
 from reservoir_imp.search.freshness import freshen
@@ -20,8 +22,8 @@ class Shown(Card, frozen=True, kw_only=True):
     mentions: tuple[Mention, ...]  # `sources`, with the sentences that show them
     related: list[Hit]
     comments: list[Comment]
-    table: Any = None  # `describe_table`, for a table
-    person: Any = None  # `describe_person`, for a person
+    table: TablePage | None = None
+    person: PersonPage | None = None
 
 
 def show(project: Project, principal: Principal, id: str) -> Shown:
@@ -50,11 +52,7 @@ def _named(project: Project, guards: Guards, id: str) -> Entry:
 def _described(project: Project, principal: Principal, entry: Entry) -> dict[str, Any]:
     name = entry.id.partition(":")[2]
     if entry.kind == "table":
-        from reservoir_imp.catalogue.tables import describe_table
-
         return {"table": describe_table(project, principal, name)}
     if entry.kind == "person":
-        from reservoir_imp.catalogue.people import describe_person
-
         return {"person": describe_person(project, principal, name)}
     return {}

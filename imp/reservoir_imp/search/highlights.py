@@ -1,19 +1,23 @@
 """The passage that shows why an entry matched, as plain text and spans."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from reservoir_imp.model import Entry
-from reservoir_imp.search.terms import RUN, PerToken, analysed
+from reservoir_imp.search.terms import RUN, analysed
 
 PASSAGE_WORDS = 30
 LEAD_WORDS = 5
 LONGEST_PASSAGE = 400
 BLOCK = 20_000  # characters: a long text is read only as far as the first block that matches
-
-_terms = PerToken(lambda token: frozenset(analysed[token].terms))
-_spaced = PerToken(lambda token: " " + " ".join(analysed[token].spellings))
+FARTHEST = 2_000_000
+MOST_WINDOWS = 100
+HEAD = 4
+_UNPLAIN = r"[-_\x80-\U0010ffff]"
+_BY_PREFIX = "*"
+_TOKEN = re.compile(r"\S+")
 
 
 class Highlight(msgspec.Struct, frozen=True):
@@ -24,11 +28,15 @@ class Highlight(msgspec.Struct, frozen=True):
 
 class Highlighter:
     def __init__(self, terms: Mapping[str, float], prefix: str | None) -> None:
-        self._weights, self._terms, self._prefix = terms, frozenset(terms), prefix and f" {prefix}"
+        self._weights, self._prefix = terms, prefix
+        # Analysing every word would be most of a search's work. One that can match holds the start of a
+        # term, since stemming changes only its end, unless it is a compound or has letters to fold.
+        heads = {re.escape(term[: min(max(len(term) - 1, 1), HEAD)]) for term in (*terms, prefix) if term}
+        self._likely = re.compile(rf"(?:{'|'.join([*sorted(heads), _UNPLAIN])})\S*")
 
     def highlights(self, entry: Entry, comments: Sequence[str]) -> list[Highlight]:
         """At most one for each field. That of the title holds the whole title."""
-        if not self._terms:
+        if not (self._weights or self._prefix):
             return []
         texts = {
             "text": entry.text,
@@ -41,54 +49,47 @@ class Highlighter:
         return [one if one.field == "title" else _shortened(one) for one in found if one.spans]
 
     def _passage(self, text: str) -> str:
-        for start in range(0, len(text), BLOCK):
+        for start in range(0, min(len(text), FARTHEST), BLOCK):
             tokens = text[start : start + BLOCK + LONGEST_PASSAGE].split()[bool(start) :]
-            if marked := self._marked(tokens):
-                first = max(self._best_start(tokens, marked) - LEAD_WORDS, 0)
+            if places := self._places(tokens):
+                first = max(self._best_start(places) - LEAD_WORDS, 0)
                 return " ".join(tokens[first : first + PASSAGE_WORDS])
         return ""
 
-    def _marked(self, tokens: list[str]) -> set[str]:
-        distinct, misses = set(tokens), self._terms.isdisjoint
-        marked = {token for token in distinct if not misses(_terms[token])}
-        if not marked and self._prefix:
-            return {token for token in distinct if self._prefix in _spaced[token]}
-        return marked
+    def _places(self, tokens: list[str]) -> list[tuple[int, set[str]]]:
+        """The number of each token that matches, with its terms."""
+        lowered, places, at, done = " ".join(tokens).lower(), [], 0, 0
+        for likely in self._likely.finditer(lowered):
+            at, done = at + lowered.count(" ", done, likely.start()), likely.start()
+            if terms := self._matched(tokens[at]):
+                places.append((at, terms))
+        return places
 
-    def _best_start(self, tokens: list[str], marked: set[str]) -> int:
+    def _matched(self, token: str) -> set[str]:
+        found, prefix = analysed[token], self._prefix
+        terms = self._weights.keys() & found.terms
+        if not terms and prefix and any(word.startswith(prefix) for word in found.spellings + found.wholes):
+            return {_BY_PREFIX}
+        return terms
+
+    def _best_start(self, places: list[tuple[int, set[str]]]) -> int:
         """Where the window begins that holds the weightiest set of terms, closest together."""
-        places = [(at, _terms[token] & self._terms) for at, token in enumerate(tokens) if token in marked]
-        best, best_worth = places[0][0], 0.0
-        for number, (start, _) in enumerate(places):
-            seen: set[str] = set()
-            worth = 0.0
-            for at, terms in places[number : number + PASSAGE_WORDS]:
-                if at - start >= PASSAGE_WORDS - LEAD_WORDS:
-                    break
-                for term in terms - seen:
-                    worth += self._weights[term] * (1 - (at - start) / 100)
-                seen |= terms
-            if worth > best_worth:
-                best, best_worth = start, worth
-        return best
+
+        def worth(number: int) -> float:
+            start, window = places[number][0], places[number : number + PASSAGE_WORDS]
+            near = [(at - start, terms) for at, terms in window if at - start < PASSAGE_WORDS - LEAD_WORDS]
+            distances = {term: distance for distance, terms in reversed(near) for term in terms}
+            return sum(self._weights.get(term, 0.01) * (1 - far / 100) for term, far in distances.items())
+
+        return places[max(range(min(len(places), MOST_WINDOWS)), key=worth)][0]
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
-        end = 0
-        for token in text.split():
-            start = text.index(token, end)
-            end = start + len(token)
-            if not self._matches(token):
-                continue
-            runs = list(RUN.finditer(token))
-            if not self._terms.isdisjoint(analysed[token].wholes):
-                yield start + runs[0].start(), start + runs[-1].end()
-            else:
-                yield from ((start + run.start(), start + run.end()) for run in runs if self._matches(run[0]))
-
-    def _matches(self, token: str) -> bool:
-        return not self._terms.isdisjoint(_terms[token]) or bool(
-            self._prefix and self._prefix in _spaced[token]
-        )
+        tokens = list(_TOKEN.finditer(text))
+        for at, terms in self._places([token[0] for token in tokens]):
+            runs = list(RUN.finditer(text, *tokens[at].span()))
+            spans = [run.span() for run in runs if self._matched(run[0])]
+            whole = not spans or not terms.isdisjoint(analysed[tokens[at][0]].wholes)
+            yield from [(runs[0].start(), runs[-1].end())] if whole else spans
 
 
 def _shortened(whole: Highlight) -> Highlight:
