@@ -12,6 +12,8 @@ from benchmarks.csv_source import csv_memory, csv_speed
 from benchmarks.files import files
 from benchmarks.flows import flows
 from benchmarks.freshness import freshness
+from benchmarks.granted import granted
+from benchmarks.imp_index import imp_index
 from benchmarks.imp_ranking import imp_ranking
 from benchmarks.imp_search import imp_search
 from benchmarks.imp_sources import imp_sources
@@ -68,8 +70,10 @@ for command in (
     imp_ranking,
     imp_search,
     sandbox,
+    imp_index,
     jdbc_sink,
     jdbc_memory,
+    granted,
     freshness,
     files,
     memory,

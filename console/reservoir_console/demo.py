@@ -24,7 +24,7 @@ from reservoir.roles import Duty
 from reservoir.state import LocalState
 from reservoir_connectors.configs import read_config
 from reservoir_connectors.runner import drain
-from reservoir_console import demo_jobs, demo_mailing
+from reservoir_console import demo_jobs, demo_mailing, demo_marketplace
 from reservoir_console.output import print_result
 from reservoir_datavault.build import build
 from reservoir_deploy import stack
@@ -43,11 +43,23 @@ class Dataset:
 
 
 DATASETS = [
-    Dataset("flights", "flights.csv.zip", "Departures from New York", "time_hour"),
-    Dataset("weather", "weather.csv", "Hourly weather at the three airports", "time_hour"),
-    Dataset("planes", "planes.csv", "Aircraft by tail number"),
-    Dataset("airports", "airports.csv", "Airports by FAA code"),
-    Dataset("airlines", "airlines.csv", "Carriers by their two-letter code"),
+    Dataset(
+        "flights",
+        "flights.csv.zip",
+        "Departures from New York in 2013: scheduled and actual times, delays and cancellations",
+        "time_hour",
+    ),
+    Dataset(
+        "weather",
+        "weather.csv",
+        "Hourly weather at the three airports: temperature, wind, rain and visibility",
+        "time_hour",
+    ),
+    Dataset(
+        "planes", "planes.csv", "Aircraft by tail number: manufacturer, model, year built, engines and seats"
+    ),
+    Dataset("airports", "airports.csv", "Airports by FAA code: name, position, altitude and time zone"),
+    Dataset("airlines", "airlines.csv", "The names of carriers, by their two-letter code"),
 ]
 QUESTIONS = {
     "What the lake holds": " union all ".join(
@@ -81,6 +93,8 @@ def run_demo(folder: Path) -> Project:
     calm_collector()
     if stack.status(project).state != "stopped":
         note("The project is up, so its own connectors and persister keep the tables filled.")
+        with progress_bars() as bars:
+            demo_marketplace.index_documents(project, bars)
         _answer(project, committed=False)
         return project
     routes = {data: _route(project, data) for data in DATASETS}
@@ -97,6 +111,7 @@ def run_demo(folder: Path) -> Project:
         _build_vault(project, bars)
         demo_jobs.run_scheduled(project, bars)
         demo_mailing.run_planned(project, bars)
+        demo_marketplace.index_documents(project, bars)
     _answer(project, committed=True)
     return project
 
@@ -212,6 +227,7 @@ def _answer(project: Project, committed: bool) -> None:
         print(f"\n{question}\n")
         with run_query(project, sql, OWNER, committed=committed) as result:
             print_result(result)
+    demo_marketplace.show_search(project)
     command = (
         "reservoir"
         if shutil.which("reservoir")
@@ -228,6 +244,7 @@ def _answer(project: Project, committed: bool) -> None:
         f"  {command} table show flights\n"
         f'  {command} query "from fact_flight limit 5"\n'
         f"  {command} job list\n"
+        f'  {command} imp search "tail number"\n'
         f"  {command} {more}\n",
         flush=True,
     )

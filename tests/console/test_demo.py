@@ -45,6 +45,7 @@ def check_tables(folder):
 def test_the_demo_stores_the_five_tables_once_whichever_route_came_first(tmp_path, java):
     first = demo(tmp_path, java)
     assert "American Airlines" in first.stdout
+    assert "meteorology" in first.stdout.partition("imp search")[2]
     assert ("Going without Kafka" in first.stderr) != java
     assert ("up --detach" in first.stdout, "load in/flights" in first.stdout) == (java, not java)
 
