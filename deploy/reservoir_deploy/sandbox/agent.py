@@ -31,7 +31,7 @@ from reservoir_deploy.sandbox.places import (
     SOCKETS,
 )
 
-NOTEBOOK_PAUSE = 2  # seconds between two starts, at least
+LONGEST_PAUSE = 30  # seconds between two starts of a JupyterLab that keeps failing
 _NOTEBOOK = [
     *(PYTHON, "-Pm", "jupyterlab", "--no-browser", "--log-level=WARN"),
     f"--ServerApp.sock={SOCKETS}/{NOTEBOOK_SOCKET}",
@@ -39,9 +39,7 @@ _NOTEBOOK = [
     "--IdentityProvider.token=",
     "--ServerApp.disable_check_xsrf=True",
     "--ServerApp.allow_remote_access=True",
-    "--ServerApp.terminado_settings=shell_command=['/bin/sh', '-c', 'exec $SHELL -l']",
-    "--ServerApp.jpserver_extensions=jupyter_server_terminals=True",
-    "--LabApp.quit_button=False",
+    "--ServerApp.quit_button=False",
     # These would ask other hosts.
     "--LabApp.news_url=",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -60,7 +58,7 @@ class _Agent(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
     max_children = 1000
     request_queue_size = 128
     _notebook: subprocess.Popen[bytes] | None = None
-    _started = -float("inf")
+    _next_start, _pause = 0.0, 1.0
 
     def service_actions(self) -> None:
         super().service_actions()
@@ -68,8 +66,9 @@ class _Agent(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
             os._exit(0)
         if self._notebook and self._notebook.poll() is None:
             return
-        if time.monotonic() > self._started + NOTEBOOK_PAUSE:
-            self._started = time.monotonic()
+        if time.monotonic() > self._next_start:
+            self._pause = min(2 * self._pause, LONGEST_PAUSE)
+            self._next_start = time.monotonic() + self._pause
             with suppress(OSError):  # at the limit of processes, say; the shell must stay
                 Path(SOCKETS, NOTEBOOK_SOCKET).unlink(missing_ok=True)
                 self._notebook = subprocess.Popen(_NOTEBOOK, stdin=subprocess.DEVNULL, start_new_session=True)

@@ -102,6 +102,7 @@ def _variables(description: Description, software: list[Software]) -> dict[str, 
         "LANG": "C.UTF-8",
         "PATH": f"{HOME}/.local/bin:{ENVIRONMENT}/bin:{PACKAGES}/bin:/usr/local/bin:/usr/bin:/bin",
         "JUPYTER_PATH": f"{PACKAGES}/share/jupyter:/opt/platform/jupyter",
+        "JUPYTER_CONFIG_PATH": f"{PACKAGES}/etc/jupyter",
         "JUPYTERLAB_DIR": "/opt/platform/jupyter/lab",
         "PIP_NO_INDEX": "1",  # it would wait for a network that is not there
         "OMP_NUM_THREADS": threads,  # libraries would start a thread for each core of the machine
@@ -123,6 +124,7 @@ def _scripts(place: Place) -> dict[str, str]:
 def _settings(description: Description, variables: Mapping[str, str]) -> dict[str, str]:
     user, group = account()
     ssh_variables = " ".join(json.dumps(f"{name}={value}") for name, value in variables.items())
+    terminals = {"ServerApp": {"jpserver_extensions": {"jupyter_server_terminals": True}}}
     quiet = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False}}
     return {
         "pyvenv.cfg": f"home = {INTERPRETER.parent}\ninclude-system-site-packages = false\n",
@@ -141,6 +143,7 @@ def _settings(description: Description, variables: Mapping[str, str]) -> dict[st
         ),
         "bin/serve-ssh": _SSH_SERVER,
         "sshd_config": f"PermitEmptyPasswords yes\nSubsystem sftp internal-sftp\nSetEnv {ssh_variables}\n",
+        "etc/jupyter/jupyter_server_config.d/terminals.json": json.dumps(terminals),
         "settings/overrides.json": json.dumps(quiet),
     }
 

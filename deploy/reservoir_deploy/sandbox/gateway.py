@@ -1,5 +1,6 @@
 """A sandbox's only way out: a unix socket that answers SQL under the sandbox's grants."""
 
+import io
 import logging
 import os
 import socket
@@ -15,13 +16,14 @@ from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError
 from reservoir.inside import FAILURES, LONGEST_QUESTION, Question, Verdict
 from reservoir.project import Project
+from reservoir_deploy.sandbox.model import Description
 
 AT_ONCE = 4  # further queries wait
 PATIENCE = 60  # seconds, with a caller that neither writes nor reads
 
 
 @contextmanager
-def gateway(project: Project, asker: Principal, path: Path) -> Iterator[None]:
+def gateway(project: Project, description: Description, path: Path) -> Iterator[None]:
     """Serve at `path`, in a folder that the sandbox cannot write to. Each query meets the grants of its time."""
     path.parent.chmod(0o755)
     with socket.socket(socket.AF_UNIX) as listener:
@@ -33,14 +35,19 @@ def gateway(project: Project, asker: Principal, path: Path) -> Iterator[None]:
         path.chmod(0o666)
         listener.listen(128)
         for _ in range(AT_ONCE):
-            Thread(target=_serve, args=(project, asker, listener), daemon=True).start()
+            Thread(target=_serve, args=(project, description, listener), daemon=True).start()
         try:
             yield
         finally:
             listener.shutdown(socket.SHUT_RDWR)
 
 
-def _serve(project: Project, asker: Principal, listener: socket.socket) -> None:
+def warm_up(project: Project, description: Description) -> None:
+    """Load the engine now, so that the first cell need not wait for it. Nothing is read."""
+    _answer(project, description, msgspec.json.encode(Question("SELECT 1")), io.BytesIO())
+
+
+def _serve(project: Project, description: Description, listener: socket.socket) -> None:
     while True:
         try:
             connection = listener.accept()[0]
@@ -48,15 +55,18 @@ def _serve(project: Project, asker: Principal, listener: socket.socket) -> None:
             return
         connection.settimeout(PATIENCE)
         with suppress(OSError), connection, connection.makefile("rwb") as stream:
-            stream.write(msgspec.json.encode(_answer(project, asker, stream.read(LONGEST_QUESTION), stream)))
+            stream.write(
+                msgspec.json.encode(_answer(project, description, stream.read(LONGEST_QUESTION), stream))
+            )
 
 
-def _answer(project: Project, asker: Principal, asked: bytes, stream: Any) -> Verdict:
+def _answer(project: Project, description: Description, asked: bytes, stream: Any) -> Verdict:
     """Writes one whole Arrow stream, whatever happens to the query."""
     import pyarrow as pa
 
     from reservoir.query.engine import run_query
 
+    asker = Principal(description.user, sandbox=description.name)
     with ExitStack() as ending:
         writer = None
         try:

@@ -53,18 +53,18 @@ class Notebook:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return
-        if not (refusal := await self._refusal(HTTPConnection(scope))):
-            try:
-                async with self._session() as session:
-                    if scope["type"] == "websocket":
-                        return await self._converse(session, WebSocket(scope, receive, send))
-                    return await _forward(session, Request(scope, receive), send)
-            except (aiohttp.ClientError, OSError, ClientDisconnect):
-                message = (
-                    f"JupyterLab does not answer in sandbox {self._name}. See `reservoir logs sandboxes`."
-                )
-                refusal = error_response(502, message)
-        await refusal(scope, receive, send)
+        if refusal := await self._refusal(HTTPConnection(scope)):
+            await refusal(scope, receive, send)
+            return
+        try:
+            async with self._session() as session:
+                if scope["type"] == "websocket":
+                    await self._converse(session, WebSocket(scope, receive, send))
+                else:
+                    await _forward(session, Request(scope, receive), send)
+        except (aiohttp.ClientError, OSError, ClientDisconnect):
+            message = f"JupyterLab does not answer in sandbox {self._name}. See `reservoir logs sandboxes`."
+            await error_response(502, message)(scope, receive, send)
 
     async def _refusal(self, request: HTTPConnection) -> Response | None:
         if "service-worker" in request.headers:  # it would stay in the browser, for the port's next user

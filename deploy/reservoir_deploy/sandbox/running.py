@@ -14,7 +14,6 @@ from typing import IO
 
 import psutil
 
-from reservoir.access.principal import Principal
 from reservoir.durable import replace_file
 from reservoir.errors import ReservoirError
 from reservoir.inside import GATEWAY
@@ -71,8 +70,7 @@ def run_inside(
             os.chown(mount.source, *account())
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="gateway-", dir=place.folder)))
-        asker = Principal(description.user, sandbox=description.name)
-        held.enter_context(gateway(project, asker, folder / GATEWAY.name))
+        held.enter_context(gateway(project, description, folder / GATEWAY.name))
         mounts = [*mounts, Mount(str(GATEWAY.parent), folder)]
         spec = specify(project, description, command, mounts, variables or {})
         run = held.enter_context(isolated(project, spec, stdin, stdout, stderr))

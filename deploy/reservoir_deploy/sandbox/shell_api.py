@@ -42,7 +42,8 @@ def shell_router(project: Project) -> APIRouter:
             connection = await run_in_threadpool(control.open_shell, project, who, name, start)
         except (ReservoirError, msgspec.DecodeError) as error:
             await user.send_bytes(frame(Kind.REFUSAL, str(error).encode()))
-            return await user.close()
+            await user.close()
+            return
         with connection:
             connection.setblocking(False)
             loop = asyncio.get_running_loop()

@@ -29,6 +29,7 @@ from reservoir.roles import Duty, stop_on_signals
 from reservoir_deploy.keeper import LOG_LIMIT
 from reservoir_deploy.logs import log_to
 from reservoir_deploy.ports import listen, port_of
+from reservoir_deploy.sandbox.gateway import warm_up
 from reservoir_deploy.sandbox.places import HOME, LIBRARIES, OURS, PYTHON, REPOSITORY, SOCKETS, Place
 from reservoir_deploy.sandbox.records import get_sandbox
 from reservoir_deploy.sandbox.running import run_inside
@@ -67,14 +68,14 @@ class _Watch:
 
     def _run(self, port: int, restarts: int) -> int | None:
         """The exit status; None if we ended it."""
-        place = self._place
+        place, description = self._place, get_sandbox(self._project, self._name).description
         if place.sockets.exists():  # the last run may have left anything there
             place.sockets.chmod(0o700)
             shutil.rmtree(place.sockets, ignore_errors=True)
         folders = {HOME: place.home, REPOSITORY: place.repository, SOCKETS: place.sockets}
         with run_inside(
             self._project,
-            get_sandbox(self._project, self._name).description,
+            description,
             [PYTHON, "-ISc", _AGENT],
             mounts=[Mount(target, source, writable=True) for target, source in folders.items()],
             stdin=subprocess.PIPE,
@@ -85,7 +86,9 @@ class _Watch:
             facts = msgspec.json.encode(Warden(os.getpid(), port, run.limits, restarts)).decode()
             self._announced.enter_context(self._project.state.announce(service(self._name), facts))
             while run.process.poll() is None:
-                self._has_run = self._has_run or is_running(self._project.state, self._name)
+                if not self._has_run and is_running(self._project.state, self._name):
+                    self._has_run = True
+                    threading.Thread(target=warm_up, args=(self._project, description), daemon=True).start()
                 if not self._wanted(INTERVAL if self._has_run else 0.05):
                     return None
             copier.join(5)
