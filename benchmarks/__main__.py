@@ -20,6 +20,7 @@ from benchmarks.imp_sources import imp_sources
 from benchmarks.jdbc import jdbc_memory, jdbc_sink
 from benchmarks.job_overhead import job_overhead
 from benchmarks.memory import memory
+from benchmarks.pages import pages
 from benchmarks.persist import OWN_HDFS, persist
 from benchmarks.pipelines import pipelines
 from benchmarks.planner_catalogues import planner_catalogues
@@ -71,6 +72,7 @@ for command in (
     imp_search,
     sandbox,
     imp_index,
+    pages,
     jdbc_sink,
     jdbc_memory,
     granted,
