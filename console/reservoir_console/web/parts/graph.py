@@ -11,17 +11,22 @@ from reservoir_console.web.parts.layout import Edge, Place, lay_out
 from reservoir_console.web.parts.text import Tone, icon, tag
 
 PICTURES = {
+    "bands": "straighten",
+    "check": "rule",
     "connector": "cable",
     "database": "storage",
+    "extract": "input",
     "file": "description",
     "flow": "view_in_ar",
     "hub": "hub",
     "index": "manage_search",
     "job": "schedule",
     "link": "link",
+    "load": "save_alt",
+    "reference": "menu_book",
     "satellite": "history",
     "table": "table_chart",
-    "topic": "stream",
+    "topic": "waves",
     "view": "visibility",
 }
 _BOX, _GAP, _ROW = 164, 44, 56  # a box's width, the space between columns, and a row's height
@@ -65,6 +70,19 @@ def graph(label: str, boxes: Sequence[Box], edges: Iterable[Edge]) -> ui.element
             _box(box, feeding[box.id]).style(place).props["data-edges"] = " ".join(touching[box.id])
     for event in ("mouseover", "focusin"):
         element.on(event, js_handler=_LIGHT_EDGES)
+    return element
+
+
+def pipeline(label: str, boxes: Sequence[Box], edges: Iterable[Edge]) -> ui.element:
+    """As `graph`, but boxes that only follow one another wrap like words, and so never scroll."""
+    layout = lay_out([box.id for box in boxes], edges := list(edges))
+    if layout.rows > 1 or len(layout.routes) != len(boxes) - 1:
+        return graph(label, boxes, edges)
+    with tag("div", classes="graph chain", role="group", aria_label=label) as element:
+        for box in sorted(boxes, key=lambda box: layout.places[box.id]):
+            with tag("span"):
+                icon("east")
+                _box(box, [])
     return element
 
 
