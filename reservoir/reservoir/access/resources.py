@@ -11,7 +11,7 @@ from reservoir.catalog import view_files
 from reservoir.errors import StackStopped
 from reservoir.jobs.sql_text import parser_rows
 from reservoir.lake.snapshot import Snapshot
-from reservoir.naming import CURRENT, is_table_name, topic_of
+from reservoir.naming import CURRENT, REJECTS, is_table_name, topic_of
 from reservoir.project import Project
 from reservoir.query import scans
 from reservoir.query.connecting import connect
@@ -45,7 +45,11 @@ class Resources:
     def head(self, table: str) -> Snapshot | None:
         """Of a table that holds rows of its own, and not a materialised view's."""
         if table not in self._heads:
-            head = self.project.lake.table(table).snapshot() if is_table_name(table) else None
+            head = (
+                self.project.lake.table(table).snapshot()
+                if is_table_name(table) and not table.endswith(REJECTS)
+                else None
+            )
             self._heads[table] = None if head and head.facts.is_view else head
         return self._heads[table]
 

@@ -1,14 +1,33 @@
 """What a query's own process and the service say to each other. Nothing that passes is ever executed."""
 
+import re
 import socket
 import struct
 from typing import Any
 
+import duckdb
 import msgspec
 import pyarrow as pa
 
+from reservoir.query.sql import listed, name
+
 BATCH_ROWS = 65_536
 _SIZES = struct.Struct("<QQ")
+
+
+def _carried(kind: str) -> str:
+    """The type in which a value travels: as text, if it would not come back from Arrow the same."""
+    return "VARCHAR" if re.search(r"\bBIT\b|TIME WITH TIME ZONE", kind) else kind
+
+
+def for_arrow(rows: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
+    kinds = list(map(str, rows.types))
+    if list(map(_carried, kinds)) != kinds:
+        columns = enumerate(zip(rows.columns, kinds, strict=True), start=1)
+        rows = rows.project(
+            listed(f"CAST(#{at} AS {_carried(kind)}) AS {name(label)}" for at, (label, kind) in columns)
+        )
+    return rows.to_arrow_reader(BATCH_ROWS)
 
 
 class _Message(msgspec.Struct, frozen=True, tag=True):

@@ -17,7 +17,7 @@ from reservoir.access.rights import rights_of
 from reservoir.errors import Forbidden, ReservoirError, Unavailable, suggestion
 from reservoir.naming import REJECTS
 from reservoir.project import Project
-from reservoir.query.channel import BATCH_ROWS, Definition
+from reservoir.query.channel import Definition, for_arrow
 from reservoir.query.pushdown import pushed
 from reservoir.query.result import batches_of
 from reservoir.query.time_travel import split_at
@@ -75,7 +75,7 @@ class Guard:
         with self._discreet(table, reading=True):
             relations = self.relations.beside()
             self._databases.append(relations.database)
-            reader = relations.database.sql(relations.select(sql)).to_arrow_reader(BATCH_ROWS)
+            reader = for_arrow(relations.database.sql(relations.select(sql)))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self._discreet(table, reading=True):

@@ -44,7 +44,11 @@ def planned_scans(database: duckdb.DuckDBPyConnection, sql: str) -> dict[str, li
         [(told,)] = database.execute(f"SELECT json_serialize_plan({text(sql)}, optimize := true)").fetchall()
     finally:
         database.execute("RESET disabled_optimizers")
-    if (plan := json.loads(told))["error"]:
+    try:
+        plan = json.loads(told)
+    except (ValueError, RecursionError):  # it writes NaN and infinity in a way that is not JSON
+        return None
+    if plan["error"]:
         return None
     found: dict[str, list[Scan]] = {}
     for node in nodes(plan):

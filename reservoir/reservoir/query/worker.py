@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from reservoir.errors import ReservoirError
 from reservoir.query import channel, pruning, statements
-from reservoir.query.channel import BATCH_ROWS, Channel, Message
+from reservoir.query.channel import Channel, Message, for_arrow
 from reservoir.query.sql import listed, name
 from reservoir.query.time_travel import without_at
 from reservoir.query.trees import written
@@ -113,7 +113,7 @@ class _Query:
             return relay
         self._attach(sql, only_planned=bool(lists))
         result = database.sql(sql) if order.limit is None else database.sql(sql).limit(order.limit)
-        types, reader = list(map(str, result.types)), result.to_arrow_reader(BATCH_ROWS)
+        types, reader = list(map(str, result.types)), for_arrow(result)
         self._tell(channel.Head(types), pa.Table.from_batches([], reader.schema))
         for batch in reader:
             self._tell(channel.Rows(), batch)
@@ -177,7 +177,7 @@ class _Query:
     def _stream(self, label: str, used: list[str], filters: list[pruning.Filters]) -> None:
         types = self._tables[label]
         empty = _no_rows({column: types[column] for column in used} or {"true": "BOOLEAN"})
-        schema = self._database.sql(empty).to_arrow_table().schema
+        schema = for_arrow(self._database.sql(empty)).read_all().schema
 
         def batches() -> Iterator[pa.RecordBatch]:
             answer, rows = self._ask(channel.Open(scan := next(self._scans), label, used, filters))
