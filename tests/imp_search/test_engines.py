@@ -176,6 +176,15 @@ def test_facets_count_all_matches_and_filters_narrow_them(project):
     assert found(project, "", limit=2) == ["d11", "d05"]
 
 
+def test_an_author_is_one_value_however_the_name_is_written(project):
+    ways = ("Ada Quill", "Quill, Ada", "Ada Quill <aq@example.org>")
+    put(project, *(document(f"d{n}", "plans", authors=(way,)) for n, way in enumerate(ways)))
+
+    results = search(project, OWNER, "*", filters={"author": ["quill, ada"]})
+
+    assert results.facets["author"] == {"Ada Quill": 3}
+
+
 def test_pages_neither_skip_nor_repeat(project):
     put(
         project,

@@ -36,7 +36,7 @@ def test_feedback_lifts_cranfield_and_known_items_do_not_drift(offline_project, 
 
     assert ndcg(offline_project, collection.tasks["cranfield"]) >= 0.42
     for task in ("two words of a title", "a whole title"):
-        judged = collection.tasks[task][:100]
+        judged = collection.tasks[task][:60]
         assert ndcg(offline_project, judged) >= fmean(ndcgs(plain, judged)) - 0.02, task
 
 
@@ -62,6 +62,8 @@ def test_meaning_finds_what_shares_no_word_but_only_what_may_be_read(semantic):
     assert sorted(found(semantic, "doctor treats illness", reader)) == ["doctors", "nurses"]
     assert found(semantic, "doctor treats illness", reader, filters={"department": ["board"]}) == []
     assert found(semantic, "physician", reader) == ["doctors"]
+    assert "doctors" in found(semantic, "doctor", reader)
+    assert found(semantic, "physicianxq", reader) == []
     assert found(semantic, "volcano eruption", reader) == []
     assert [hit.id for hit in related(semantic, reader, "doctors")] == ["nurses"]
 

@@ -49,15 +49,13 @@ class EmbeddedIndex:
         self._folder = folder
         self._progress_file = folder / "progress.json"
         self._opening = threading.Lock()
-        self._progress: Progress | None = None
-        self._opened: tuple[Progress | None, tantivy.Searcher] | None = None
+        self._opened: tuple[Progress, tantivy.Searcher] | None = None
 
     def progress(self) -> Progress | None:
         try:
-            self._progress = msgspec.json.decode(self._progress_file.read_bytes(), type=Progress)
+            return msgspec.json.decode(self._progress_file.read_bytes(), type=Progress)
         except (OSError, msgspec.DecodeError):
             return None
-        return self._progress
 
     def clear(self) -> None:
         self._progress_file.unlink(missing_ok=True)  # first, so that a kill leaves nothing that looks whole
@@ -112,10 +110,14 @@ class EmbeddedIndex:
 
     def _searcher(self) -> tantivy.Searcher:
         with self._opening:
-            progress = self._progress
-            if not self._opened or self._opened[0] != progress:
-                self._opened = progress, self._open().searcher()
-            return self._opened[1]
+            progress = self.progress()
+            if self._opened and self._opened[0] == progress:
+                return self._opened[1]
+            searcher, now = self._open().searcher(), self.progress()
+            if not (progress and now and progress.build == now.build):  # it may have opened an empty one
+                raise ValueError("it is being rebuilt")
+            self._opened = progress, searcher
+            return searcher
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ from reservoir_imp.search.vectors import Vector, Vectors, open_vectors
 POOL = 100  # the engine's best matches, which are ranked again
 NEIGHBOURS = 30
 LEAST_COSINE = 0.35
+MOST_WEIGHT = 1000  # of a query's terms together. A term's BM25 score is under 2.2 times its weight
 # Bonuses above any BM25 score. They put an entry in the pool, and are taken off its score again.
 NEIGHBOUR_BONUS = 2.0**12
 TIER_BONUS = 2 * NEIGHBOUR_BONUS
@@ -49,6 +50,8 @@ def weigh(index: Index, terms: Mapping[str, float], guards: Guards) -> Weighed:
     overall = index.frequencies(listed, [])
     total, counts = overall if guards is None else index.frequencies(listed, guarded(guards))
     weights = {term: terms[term] * _rarity(n, total) for term, n in zip(listed, counts, strict=True) if n}
+    scale = min(MOST_WEIGHT / (sum(weights.values()) or 1), 1)
+    weights = {term: scale * weight for term, weight in weights.items()}
     engines = {term: _rarity(n, overall[0]) for term, n in zip(listed, overall[1], strict=True)}
     return Weighed({term: weight / engines[term] for term, weight in weights.items()}, weights)
 

@@ -15,7 +15,7 @@ BLOCK = 20_000  # characters: a long text is read only as far as the first block
 FARTHEST = 2_000_000
 MOST_WINDOWS = 100
 HEAD = 4
-_UNPLAIN = r"[-_\x80-\U0010ffff]"
+_UNPLAIN = r"[-_]|[^\0-\x7f]"
 _BY_PREFIX = "*"
 _TOKEN = re.compile(r"\S+")
 
@@ -66,7 +66,7 @@ class Highlighter:
         return places
 
     def _matched(self, token: str) -> set[str]:
-        found, prefix = analysed[token], self._prefix
+        found, prefix = analysed(token), self._prefix
         terms = self._weights.keys() & found.terms
         if not terms and prefix and any(word.startswith(prefix) for word in found.spellings + found.wholes):
             return {_BY_PREFIX}
@@ -88,7 +88,7 @@ class Highlighter:
         for at, terms in self._places([token[0] for token in tokens]):
             runs = list(RUN.finditer(text, *tokens[at].span()))
             spans = [run.span() for run in runs if self._matched(run[0])]
-            whole = not spans or not terms.isdisjoint(analysed[tokens[at][0]].wholes)
+            whole = not spans or not terms.isdisjoint(analysed(tokens[at][0]).wholes)
             yield from [(runs[0].start(), runs[-1].end())] if whole else spans
 
 

@@ -65,7 +65,7 @@ class Damaged(ReservoirError):
 
 class Index(Protocol):
     def progress(self) -> Progress | None:
-        """None unless a build has ended. Reads that follow see all that it covers."""
+        """None unless a build has ended. Reads see at least what it covers."""
         ...
 
     def clear(self) -> None:

@@ -50,7 +50,6 @@ def read_index(project: Project, entries: Entries, read: Callable[[Index], T]) -
         with index_turn(project):
             if index.progress() in (progress, None):  # or another process has just changed it under us
                 _follow(project, index, entries, None)
-            index.progress()
             return read(index)
 
 

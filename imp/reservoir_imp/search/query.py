@@ -38,7 +38,7 @@ def parse(text: str) -> Query:
         raise ReservoirError(f"The query has {len(phrases)} quoted phrases. Use at most {MOST_PHRASES}.")
     meant = [term for token in tokens for term in _meant(token)]
     terms = dict(Counter(meant or _sequence(text)).most_common(MOST_TERMS))
-    last = analysed[tokens[-1]].spellings[-1:] if tokens and text[-1].isalpha() else ()
+    last = analysed(tokens[-1]).spellings[-1:] if tokens and text[-1].isalpha() else ()
     unfinished = next(
         (word for word in last if len(word) > 1 and word.isalpha() and not (meant and word in STOP_WORDS)),
         None,
@@ -47,11 +47,11 @@ def parse(text: str) -> Query:
 
 
 def _sequence(text: str) -> tuple[str, ...]:
-    return tuple(term for token in analysed.over(text.split()) for term in token.sequence)
+    return tuple(term for token in map(analysed, text.split()) for term in token.sequence)
 
 
 def _meant(token: str) -> list[str]:
-    found = analysed[token]
+    found = analysed(token)
     alone = len(found.spellings) == 1
     meant = [
         term

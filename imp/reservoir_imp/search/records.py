@@ -6,9 +6,11 @@ from itertools import chain
 
 import msgspec
 
+from reservoir_imp.catalogue.names import read_name
+from reservoir_imp.meaning.words import remembered
 from reservoir_imp.model import Entry
 from reservoir_imp.search.index import Record, tag
-from reservoir_imp.search.terms import PerToken, analysed, fold, name_key, telling
+from reservoir_imp.search.terms import analysed, fold, name_key, telling
 
 BAG_TERMS = 80
 LONGEST_VALUE = 200
@@ -17,9 +19,9 @@ TITLE_MARK = "^"  # before a title's word, so that a prefix can prefer it
 NO_TIME = -(2**53)
 _GAP = " | "  # no term, so that no phrase spans two fields
 
-_sequence = PerToken(lambda token: " ".join(analysed[token].sequence))
-_others = PerToken(lambda token: " ".join(analysed[token].parts + analysed[token].wholes))
-_spellings = PerToken(lambda token: " ".join(analysed[token].spellings + analysed[token].wholes))
+_sequence = remembered(lambda token: " ".join(analysed(token).sequence))
+_others = remembered(lambda token: " ".join(analysed(token).parts + analysed(token).wholes))
+_spellings = remembered(lambda token: " ".join(analysed(token).spellings + analysed(token).wholes))
 
 
 class Stored(msgspec.Struct, frozen=True, array_like=True):
@@ -38,12 +40,12 @@ def record_of(entry: Entry, comments: Sequence[str]) -> Record:
     own = _own_words(entry)
     fields = [*own, *(text.split() for text in (*comments, *_context(entry, facets)))]
     tokens, title = list(chain.from_iterable(fields)), own[0]
-    marked = [TITLE_MARK + word for token in analysed.over(title) for word in token.spellings]
+    marked = [TITLE_MARK + word for token in map(analysed, title) for word in token.spellings]
     return Record(
         text=_GAP.join(
-            [*(" ".join(_sequence.over(field)) for field in fields), *filter(None, _others.over(tokens))]
+            [*(" ".join(map(_sequence, field)) for field in fields), *filter(None, map(_others, tokens))]
         ),
-        spellings=" ".join([*_spellings.over(list(set(tokens))), *marked]),
+        spellings=" ".join([*map(_spellings, set(tokens)), *marked]),
         tags=list(_tags(entry, facets)),
         facets=facets,
         time=int(entry.date.timestamp()) if entry.date else NO_TIME,
@@ -60,7 +62,9 @@ def guard_tag(guard: str | None) -> str:
 
 
 def value_tag(facet: str, value: str) -> str:
-    return tag(facet, fold(value[:LONGEST_VALUE]))
+    """Blind to case and accents, and to the way in which a person's name is written."""
+    person = read_name(value[:LONGEST_VALUE]) if facet == "author" else None
+    return tag(facet, person.key if person else fold(value[:LONGEST_VALUE]))
 
 
 def name_tag(kind: str, key: str) -> str:
@@ -78,14 +82,14 @@ def _own_words(entry: Entry) -> list[list[str]]:
 
 
 def _bag(fields: list[list[str]]) -> dict[str, int]:
-    terms = chain.from_iterable(telling.over(list(chain.from_iterable(fields))))
+    terms = chain.from_iterable(map(telling, chain.from_iterable(fields)))
     return dict(Counter(terms).most_common(BAG_TERMS))
 
 
 def facet_values(entry: Entry) -> dict[str, list[str]]:
     values: dict[str, Iterable[str | None]] = {
         "kind": [entry.kind],
-        "author": entry.authors,
+        "author": [name.shown for name in map(read_name, entry.authors) if name],
         "date": [entry.date and f"{entry.date.year:04}"],
         "format": [entry.format],
         "department": [entry.department],
@@ -102,7 +106,7 @@ def facet_values(entry: Entry) -> dict[str, list[str]]:
 def _context(entry: Entry, facets: dict[str, list[str]]) -> list[str]:
     """Words that count for an entry though its text may lack them."""
     file = (entry.path or "").rpartition("/")[2]
-    return [*facets["author"], *facets["source"], *facets["topic"][:1], file]
+    return [*entry.authors, *facets["source"], *facets["topic"][:1], file]
 
 
 def _tags(entry: Entry, facets: dict[str, list[str]]) -> Iterable[str]:

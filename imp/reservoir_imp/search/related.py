@@ -17,7 +17,7 @@ from reservoir_imp.search.terms import telling
 
 TERMS = 25
 KEYWORD_WEIGHT = 1.5
-LEAST_SHARE = 0.04  # of the weight of those terms, that a related document must hold
+LEAST_SHARE = 0.06  # of the weight of those terms, that a related document must hold
 
 
 def related(project: Project, principal: Principal, id: str, *, limit: int = 5) -> list[Hit]:
@@ -49,7 +49,7 @@ def related_to(project: Project, guards: Guards, entry: Entry, limit: int = 5) -
 
 
 def _match(index: Index, entry: Entry, guards: Guards) -> tuple[Match, dict[str, float]]:
-    keywords = {term for keyword in entry.keywords for token in keyword.split() for term in telling[token]}
+    keywords = {term for keyword in entry.keywords for token in keyword.split() for term in telling(token)}
     counts = {term: 1 + math.log(count) for term, count in bag_of(entry).items()}
     weighed = weigh(index, counts | {term: KEYWORD_WEIGHT * counts.get(term, 1) for term in keywords}, guards)
     best = dict(sorted(weighed.weights.items(), key=lambda one: (-one[1], one[0]))[:TERMS])

@@ -92,7 +92,8 @@ class RemoteIndex:
                 f"The search server has an index `{self._name}` that Reservoir did not lay out. "
                 "Delete that index, or set `search.url` to another server."
             )
-        return str(mark)
+        # The server makes an index by itself if ours is deleted during a write.
+        return str(mark) if found["mappings"].get("dynamic") == "false" else ""
 
     def _search(self, body: dict[str, Any]) -> Any:
         body = {**body, "track_total_hits": False}

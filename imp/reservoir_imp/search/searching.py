@@ -9,6 +9,7 @@ from reservoir.access.principal import Principal
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.project import Project
 from reservoir_imp.entries import Entries, open_entries
+from reservoir_imp.meaning.english import RAREST, frequency
 from reservoir_imp.search.finding import (
     TIER_BONUS,
     find_ranked,
@@ -95,7 +96,7 @@ class _Search:
 
     def _match(self, required: list[Tags]) -> Match:
         query = self._query
-        if not query.text.strip():
+        if not query.text.replace("*", "").replace('"', "").strip():
             return Match(required)
         names = [([name_tag(kind, query.name)], TIER_BONUS * tier) for kind, tier in NAME_TIERS.items()]
         spelt = name_tag("spelt", query.text.strip().lower())  # parts the tables `a_b` and `ab`
@@ -109,11 +110,11 @@ class _Search:
         return replace(match, prefixes={query.unfinished: score, TITLE_MARK + query.unfinished: score})
 
     def _widens(self) -> bool:
-        """Whoever types a code, or one word that exists, wants the entries that hold it."""
+        """Whoever types a phrase, a code, or one word that is there, wants the entries that hold it."""
         query = self._query
-        return not query.phrases and (
-            query.words > 1 or not (self._weighed.weights or not query.name.isalpha())
-        )
+        if query.phrases or query.words > 1:
+            return not query.phrases
+        return not self._weighed.weights and all(frequency(term) > RAREST for term in query.terms)
 
 
 def _filter_tags(filters: Mapping[str, Sequence[str]]) -> list[Tags]:

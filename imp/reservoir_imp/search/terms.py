@@ -1,16 +1,13 @@
 """Text as the index holds it. Every engine is given these same terms, and analyses nothing itself."""
 
 import unicodedata
-from collections.abc import Callable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import regex
 
-from reservoir_imp.meaning.words import is_meaningful, stem, words
+from reservoir_imp.meaning.words import is_meaningful, remembered, stem, words
 
-T = TypeVar("T")
 LONGEST_TERM = 64
-REMEMBERED = 2**18
 # Letters and digits that nothing parts, with the ending of `C++` or `C#`.
 RUN = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:(?<=\p{L})(?:\+\+|#)(?![\p{L}\p{N}]))?")
 _COMPOUND = regex.compile(r"[\p{L}\p{M}\p{N}]+(?:[-_][\p{L}\p{M}\p{N}]+)+")
@@ -30,24 +27,6 @@ class Token(NamedTuple):
         return self.sequence + self.parts + self.wholes
 
 
-class PerToken(dict[str, T], Generic[T]):
-    """Remembers a function of a token, so that a text costs one look-up for each word."""
-
-    def __init__(self, compute: Callable[[str], T]) -> None:
-        self._compute = compute
-
-    def __missing__(self, token: str) -> T:
-        value = self._compute(token)
-        if len(self) >= REMEMBERED:
-            self.clear()
-        if len(token) <= LONGEST_TERM:
-            self[token] = value
-        return value
-
-    def over(self, tokens: list[str]) -> Iterator[T]:
-        return map(self.__getitem__, tokens)
-
-
 def fold(text: str) -> str:
     """Without case, and without the accents of Latin letters."""
     if text.isascii():
@@ -60,7 +39,8 @@ def name_key(name: str) -> str:
     return "".join(RUN.findall(fold(name)))
 
 
-def _analyse(token: str) -> Token:
+@remembered
+def analysed(token: str) -> Token:
     spellings: list[str] = []
     parts: list[str] = []
     for run in RUN.findall(token):
@@ -76,15 +56,13 @@ def _analyse(token: str) -> Token:
     return Token(tuple(spellings), tuple(map(stem, spellings)), tuple(parts), tuple(wholes))
 
 
-def _telling(token: str) -> tuple[str, ...]:
-    found = analysed[token]
+@remembered
+def telling(token: str) -> tuple[str, ...]:
+    """The terms that say what a text is about."""
+    found = analysed(token)
     meant = (
         term
         for spelling, term in zip(found.spellings, found.sequence, strict=True)
         if is_meaningful(spelling)
     )
     return (*meant, *found.parts)
-
-
-analysed = PerToken(_analyse)
-telling = PerToken(_telling)  # the terms that say what a text is about
