@@ -3,7 +3,8 @@ import json
 from playwright.sync_api import expect
 
 from browsing import MARKUP
-from support import unique
+from support import unique, wait_until
+from topics import Feed
 
 
 def test_a_connector_is_added_through_its_form_then_paused_resumed_and_removed(owner, site):
@@ -66,3 +67,16 @@ def test_a_broken_file_is_listed_with_its_text_as_text(owner, site):
     expect(owner.row(file.stem)).to_contain_text("invalid")
     expect(page.get_by_role("alert").filter(has_text=file.stem)).to_contain_text("<img src=x")
     file.unlink()
+
+
+def test_rejects_are_inspected_and_replayed(owner, site):
+    feed = Feed(site, unique("mixed"))
+    feed.send({"id": 1}, b"<b>plain</b>")
+    wait_until(feed.stored_ids)
+
+    owner.open("/rejects")
+    owner.link(feed.table).click()
+    expect(owner.row("<b>plain</b>")).to_be_visible()
+    owner.button("Replay").click()
+
+    expect(owner.page.locator(".toast")).to_contain_text("Stored 0 former rejects. Still rejected: 1.")

@@ -31,8 +31,10 @@ class Meter:
 
     def read(self, project: Project, tables: Mapping[str, str]) -> dict[str, Traffic]:
         """For those topics that exist. `tables` names each topic's table."""
+        if not tables:
+            return {}
         cluster = project.cluster()
-        if not (topics := list(cluster.describe_all(list(tables)).values()) if tables else []):
+        if not (topics := list(cluster.describe_all(list(tables)).values())):
             return {}
         places = [(topic.name, number) for topic in topics for number in range(topic.partitions)]
         found, now = cluster.offsets_at(places, "stable", "the stored topics"), time.monotonic()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from reservoir.persist.decoding import Decoded, TopicDecoder
 from reservoir.persist.target import Span, Target
 from reservoir.project import Project
 from reservoir.query.engine import Result, run_query
+from reservoir.query.result import LocalResult
 from reservoir.query.sql import listed, name
 from reservoir.upkeep.tables import topic_table
 
@@ -46,7 +47,7 @@ def list_rejects(project: Project, table: str, limit: int) -> AbstractContextMan
 def brief(rejects: Result) -> Result:
     """What `list_rejects` gave, cut to what fits a screen."""
     columns = "_epoch, _partition, _offset, _timestamp, reason, left(value::VARCHAR, 60) AS value"
-    return replace(rejects, relation=rejects.relation.select(columns))
+    return LocalResult(rejects.relation.select(columns), rejects.notes)
 
 
 def tables_with_rejects(project: Project) -> list[str]:

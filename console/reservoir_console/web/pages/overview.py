@@ -84,7 +84,8 @@ def _box(node: Node, condition: Condition, is_failing: bool, for_admin: bool) ->
     rate = condition.per_second
     flow = None if rate is None else f"{number(round(rate, 1))} records/s" if rate else "idle"
     when = ago(condition.updated) if condition.updated and not condition.state else None
-    detail = " · ".join(filter(None, [condition.state or ("failing" if is_failing else flow), lag or when]))
+    state = condition.state or ("failing" if is_failing else flow)
+    detail = " · ".join([node.kind, *filter(None, [state, lag or when])][-2:])
     label = PurePath(node.name).name if node.kind == "file" else node.name
     href = _href(node) if for_admin or node.kind != "job" else None
     tone = "bad" if is_failing else "good" if rate else tone_of(condition.state or "")
