@@ -128,7 +128,14 @@ def _compare(project: Project, peer: Path, name: str, rows: pa.Table, rounds: in
         [column for column in errors if errors[column] > TOLERANCE], [], f"The miscounted columns of {name}"
     )
     return Comparison(
-        name, *rows.shape, median(seconds), exact["seconds"], ours, theirs, max(errors.values())
+        name,
+        len(rows),
+        rows.num_columns,
+        median(seconds),
+        exact["seconds"],
+        ours,
+        theirs,
+        max(errors.values()),
     )
 
 

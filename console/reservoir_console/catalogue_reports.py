@@ -1,11 +1,10 @@
 """How tables, profiles and people are worded in the terminal."""
 
 import math
-from collections.abc import Sequence
 from datetime import datetime
 
-from reservoir.lineage import Edge
 from reservoir_console.output import print_grid, printable
+from reservoir_console.table_reports import print_headline, print_lineage, print_section, shown_time
 from reservoir_imp.catalogue.departments import Department
 from reservoir_imp.catalogue.documents import Document
 from reservoir_imp.catalogue.model import ColumnProfile, Profile, SchemaVersion, Value
@@ -13,16 +12,16 @@ from reservoir_imp.catalogue.people import KnowledgeOwner, PersonPage, Subject
 from reservoir_imp.catalogue.tables import TablePage
 
 _BARS = " ▁▂▃▄▅▆▇█"
-_LINES, _WIDEST, _TOP = 20, 24, 3
+_VERSIONS, _WIDEST, _TOP = 10, 24, 3
 
 
 def print_table_page(page: TablePage) -> None:
-    _headline(
+    print_headline(
         {
             page.kind.capitalize(): page.name,
             "Description": " ".join(page.description.split()),
             "Writer": page.writer,
-            "Updated": page.updated and f"{page.updated:%Y-%m-%d %H:%M:%S} UTC",
+            "Updated": shown_time(page.updated),
             "Rows": None if page.rows is None else f"{page.rows:,}",
             "Granted by": ", ".join(page.owners),
         }
@@ -36,24 +35,21 @@ def print_table_page(page: TablePage) -> None:
     if page.profile:
         print()
         print_profile(page.profile)
-    _section("Schema history", [_version(version) for version in reversed(page.history)])
-    _section("Schemas in the registry", [_version(version) for version in reversed(page.registry)])
-    _section("Comes from", [_edge(edge) for edge in page.upstream])
-    _section("Goes to", [_edge(edge) for edge in page.downstream])
-    _section("Knowledge owners", [line for owner in page.knowledge_owners[:5] for line in _owner(owner)])
-    _section("Departments", [_counted(each) for each in page.departments])
-    _section(f"Documents ({page.document_count:,})", [_document(each) for each in page.documents])
+    print_section("Schema history", [_version(version) for version in page.history[-_VERSIONS:]])
+    print_section("Schemas in the registry", [_version(version) for version in page.registry[-_VERSIONS:]])
+    print_lineage("Comes from", page.upstream)
+    print_lineage("Goes to", page.downstream)
+    print_section("Knowledge owners", [line for owner in page.knowledge_owners[:5] for line in _owner(owner)])
+    print_section("Departments", [_counted(each) for each in page.departments])
+    print_section(f"Documents ({page.document_count:,})", [_document(each) for each in page.documents])
 
 
 def print_person_page(page: PersonPage) -> None:
-    _headline({"Person": page.name, "E-mail": ", ".join(page.emails)})
-    for title, subjects in {
-        "Departments": page.departments,
-        "Tables": page.tables,
-        "Topics": page.topics,
-    }.items():
-        _section(title, [_counted(each) for each in subjects])
-    _section(f"Documents ({page.document_count:,})", [_document(each) for each in page.documents])
+    print_headline({"Person": page.name, "E-mail": ", ".join(page.emails)})
+    print_section("Departments", [_counted(each) for each in page.departments])
+    print_section("Tables", [_counted(each) for each in page.tables])
+    print_section("Topics", [_counted(each) for each in page.topics])
+    print_section(f"Documents ({page.document_count:,})", [_document(each) for each in page.documents])
 
 
 def print_profile(profile: Profile) -> None:
@@ -107,25 +103,9 @@ def _cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
-def _headline(values: dict[str, str | None]) -> None:
-    for label, value in values.items():
-        if value:
-            print(f"{label:<12} {printable(value)}")
-
-
-def _section(title: str, lines: Sequence[str]) -> None:
-    more = [f"and {len(lines) - _LINES:,} more, which --json lists"] if len(lines) > _LINES else []
-    if lines:
-        print(f"\n{title}", *(f"  {printable(line)}" for line in [*lines[:_LINES], *more]), sep="\n")
-
-
 def _version(version: SchemaVersion) -> str:
     when = f"schema {version.schema_id}" if version.schema_id is not None else _day(version.at)
     return f"version {version.version}, {when}: {'; '.join(version.changes) or 'the same fields'}"
-
-
-def _edge(edge: Edge) -> str:
-    return f"{edge.source.kind} {edge.source.name} -> {edge.target.kind} {edge.target.name}"
 
 
 def _owner(owner: KnowledgeOwner) -> list[str]:

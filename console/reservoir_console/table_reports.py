@@ -6,6 +6,7 @@ from datetime import datetime
 from rich.filesize import decimal
 
 from reservoir.lake.facts import Gap
+from reservoir.lineage import Edge
 from reservoir.upkeep.history import Entry
 from reservoir.upkeep.reports import Details, PeriodSize, Summary
 from reservoir.upkeep.skipping import Skip
@@ -24,30 +25,40 @@ def print_tables(tables: Sequence[Summary]) -> None:
 
 def print_history(entries: Sequence[Entry]) -> None:
     print_grid(
-        ["version", "time", "change"], [(e.version, _time(e.time), e.note) for e in entries], right=[0]
+        ["version", "time", "change"], [(e.version, shown_time(e.time), e.note) for e in entries], right=[0]
     )
 
 
-def print_details(table: Details) -> None:
-    for label, value in _headline(table).items():
+def print_headline(values: dict[str, str | None]) -> None:
+    for label, value in values.items():
         if value:
             print(f"{label:<12} {printable(value)}")
+
+
+def print_details(table: Details) -> None:
+    print_headline(_headline(table))
     print()
     columns = [(column.name, column.type, ", ".join(column.former_names)) for column in table.columns]
     width = 3 if any(column.former_names for column in table.columns) else 2
     print_grid(["column", "type", "formerly"][:width], [column[:width] for column in columns])
-    _section("Schema changes", table.schema_changes)
+    print_section("Schema changes", table.schema_changes)
     if table.periods:
         _print_periods(table.periods)
     if table.positions:
         print()
         places = [(p.epoch, p.partition, p.next_offset, p.end_offset, p.lag) for p in table.positions]
         print_grid(["epoch", "partition", "next offset", "end in Kafka", "lag"], places, right=range(5))
-    _section("Reopened by late data", [f"{each.period}, last at {_time(each.at)}" for each in table.reopened])
-    _section("Accepted gaps", [_offsets(gap) for gap in table.gaps])
-    edges = [f"{e.source.kind} {e.source.name} -> {e.target.kind} {e.target.name}" for e in table.lineage]
+    print_section(
+        "Reopened by late data", [f"{each.period}, last at {shown_time(each.at)}" for each in table.reopened]
+    )
+    print_section("Accepted gaps", [_offsets(gap) for gap in table.gaps])
+    print_lineage("Lineage", table.lineage)
+
+
+def print_lineage(title: str, lineage: Sequence[Edge]) -> None:
+    edges = [f"{e.source.kind} {e.source.name} -> {e.target.kind} {e.target.name}" for e in lineage]
     more = [f"and {len(edges) - _EDGES:,} more, which --json lists"] if len(edges) > _EDGES else []
-    _section("Lineage", edges[:_EDGES] + more)
+    print_section(title, edges[:_EDGES] + more)
 
 
 def print_verdict(verdict: Verdict) -> None:
@@ -58,9 +69,9 @@ def print_verdict(verdict: Verdict) -> None:
         f"{verdict.rejects:,} rejects in {verdict.files:,} file(s){compared}."
     )
     totals = ", ".join(f"{count:,} {kind}" for kind, count in verdict.faults.items())
-    _section(f"Problems ({totals})", [problem.detail for problem in verdict.problems])
-    _section("Unchecked", [f"{_offsets(each)}: {each.reason}" for each in verdict.unchecked])
-    _section("Accepted gaps", [_offsets(gap) for gap in verdict.gaps])
+    print_section(f"Problems ({totals})", [problem.detail for problem in verdict.problems])
+    print_section("Unchecked", [f"{_offsets(each)}: {each.reason}" for each in verdict.unchecked])
+    print_section("Accepted gaps", [_offsets(gap) for gap in verdict.gaps])
 
 
 def print_skip(skip: Skip) -> None:
@@ -74,7 +85,7 @@ def print_skip(skip: Skip) -> None:
 
 
 def _headline(table: Details) -> dict[str, str | None]:
-    complete = f"until {_time(table.complete_until)}" if table.complete_until else "not known yet"
+    complete = f"until {shown_time(table.complete_until)}" if table.complete_until else "not known yet"
     return {
         "Table": f"{table.name}, version {table.version}",
         "Description": table.description,
@@ -99,7 +110,7 @@ def _print_periods(periods: Sequence[PeriodSize]) -> None:
         print(f"These are the last {len(charted)} of {len(periods):,} periods. --json lists them all.")
 
 
-def _section(title: str, lines: Sequence[str]) -> None:
+def print_section(title: str, lines: Sequence[str]) -> None:
     if lines:
         print(f"\n{title}", *(f"  {printable(line)}" for line in lines), sep="\n")
 
@@ -108,5 +119,5 @@ def _offsets(place: Gap | Unchecked) -> str:
     return f"epoch {place.epoch}, partition {place.partition}, offsets {span(place.start, place.stop)}"
 
 
-def _time(time: datetime | None) -> str:
+def shown_time(time: datetime | None) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else ""

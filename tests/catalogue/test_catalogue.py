@@ -1,10 +1,12 @@
 """The catalogue follows the lake, the views, jobs and the registry by itself."""
 
+import json
 import shutil
 
 import pytest
 
 from jobs_support import fill, write_job
+from remote_lakes import RemoteLake
 from reservoir.access.audit import read_audit
 from reservoir.access.grants import Terms, grant
 from reservoir.access.principal import OWNER
@@ -14,8 +16,10 @@ from reservoir.jobs.launch import launch
 from reservoir.lake.table import Table
 from reservoir.lineage import Node, record
 from reservoir.upkeep.compaction import compact
+from reservoir_connectors.cluster import local
+from reservoir_connectors.cluster.overview import Overview
 from reservoir_console.catalogue_reports import print_table_page
-from reservoir_imp.catalogue import refresh
+from reservoir_imp.catalogue import from_registry, refresh
 from reservoir_imp.catalogue.graph import lineage_graph
 from reservoir_imp.catalogue.profiles import profile_table
 from reservoir_imp.catalogue.refresh import refresh_catalogue
@@ -218,8 +222,32 @@ def test_values_and_counts_show_only_to_those_who_may_see_them_all(project):
             profile_table(project, principal_named(project, user), "pay")
 
 
+def test_a_remote_lake_is_followed_and_profiled(s3, tmp_path, monkeypatch):
+    monkeypatch.setattr(refresh, "REMOTE_PAUSE", 0)
+    project = RemoteLake.on(s3).project(tmp_path)
+    fill(project, "t", n=[1])
+    assert describe_table(project, OWNER, "t").profile.rows == 1
+
+    fill(project, "t", n=[2], word=["x"])
+
+    page = describe_table(project, OWNER, "t")
+    assert (page.rows, len(page.history), page.profile.columns[0].max) == (2, 2, 2)
+
+
+def test_a_removed_sink_leaves_the_lineage(project):
+    config = {"connector.class": "FileStreamSink", "topics": "orders", "file": "out.txt"}
+    (project.root / "connectors/out.json").write_text(json.dumps({"name": "out", "config": config}))
+    record(project, Node("topic", "orders"), Node("connector", "out"))
+    assert arrows(lineage_graph(project, OWNER).edges) == {"topic orders > connector out"}
+
+    local.remove(Overview.take(project), "out")
+
+    assert lineage_graph(project, OWNER).edges == []
+
+
 def test_a_topic_is_listed_with_its_docs_before_and_after_a_table_stores_it(make_project, monkeypatch):
     monkeypatch.setattr(refresh, "REMOTE_PAUSE", 0)
+    monkeypatch.setattr(from_registry, "RECHECK_SECONDS", 0)
     topic = unique("orders")
     project = make_project(f'[persist]\ntopics = ["{topic}"]')
     feed = Feed(project, topic)

@@ -95,7 +95,7 @@ def test_owners_are_ranked_by_how_much_and_how_lately_they_wrote(project):
     assert [(each.id, each.sentences) for each in best.evidence] == [
         (id, ("A sentence.",)) for id in ("a2", "a1")
     ]
-    assert best.latest.timestamp() == pytest.approx(best.evidence[0].date.timestamp(), abs=0.001)
+    assert best.latest == best.evidence[0].date.replace(microsecond=0)
     assert ("Ed Else", 1) in owners(project, "topic:delays")
 
 

@@ -103,6 +103,23 @@ def test_every_type_keeps_its_range(project):
     assert parts(project) == found  # as it was stored
 
 
+def test_a_jobs_own_types_and_an_empty_table_are_profiled(project):
+    columns = (
+        "uuid() as id, 'a'::enum('a', 'b') as choice, 1.5::float as half, [1, 2]::int[2] as pair, 7::hugeint as big, "
+        "'infinity'::timestamp as never, '{}'::json as doc, 1 as _offset, '2020-01-02'::timestamp_s as second"
+    )
+    steps = {"t": {"sql": f"select {columns}", "into": "t"}, "e": {"sql": "from t limit 0", "into": "empty"}}
+    succeed(project, write_job(project, json.dumps({"steps": steps})))
+
+    found = parts(project)
+
+    assert [found[name].max for name in ("choice", "half", "pair[]", "big", "doc", "_offset", "second")] == [
+        *("a", 1.5, 2, "7", "{}", 1, "2020-01-02T00:00:00")
+    ]
+    assert (found["never"].not_finite, top(found["never"])) == (1, {"infinity": 1})
+    assert {name: part.count for name, part in parts(project, "empty").items()} == dict.fromkeys(found, 0)
+
+
 def test_nan_and_infinities_are_counted_apart(project):
     fill(project, "t", x=[float("nan"), -float("nan"), float("inf"), 0.0, -0.0, -2.0, -1.0])
 

@@ -73,7 +73,7 @@ def _rows(entry: Entry) -> Iterator[tuple[Any, ...]]:
     subjects = {f"table:{each.source}": each.score / best if best > 0 else 1 for each in entry.mentions}
     subjects |= {f"topic:{topic.label}": topic.weight for topic in entry.topics}
     authors = {name.key: name for name in map(read_name, entry.authors) if name}
-    date = entry.date.timestamp() if entry.date else None
+    date = entry.date.replace(microsecond=0).timestamp() if entry.date else None
     # A date in the future must not outweigh all others.
     recency = 0 if date is None else 2 ** (min(date, time.time()) / HALF_LIFE)
     shares = {"": 1, **dict.fromkeys(authors, 1 / math.sqrt(len(authors) or 1))}

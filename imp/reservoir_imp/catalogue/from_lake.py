@@ -27,7 +27,7 @@ SEARCHED_COMMITS = 2000  # for the versions of a schema that came while the cata
 def read_tables(project: Project, shelves: Shelves, stamps: dict[str, str], retry: bool) -> bool:
     """Read those that have changed. False if a job is publishing one, which then changes with no commit."""
     broken = [name for name, found in shelves.tables.all().items() if found.problem] if retry else []
-    fresh, unsettled = {}, {}
+    fresh, unsettled = {}, dict[str, str]()
     if names := sorted({*shelves.tables.outdated(stamps), *broken} & stamps.keys()):
         with connect(project, OWNER) as database:
             for name in names:
@@ -57,7 +57,7 @@ def _read_table(
     listed = with_fields(listed, shown_rows(database, Reading.of_files(name, head)))
     history = known.history
     if not known.listed or known.listed.columns != listed.columns:
-        history += tuple(_schema_versions(project, database, head, known))
+        history += tuple(_schema_versions(project, database, head, known, listed.types))
     found = Found(
         listed=listed,
         table_id=head.table_id,
@@ -83,7 +83,7 @@ def _last_change(head: Snapshot, known: Found) -> datetime | None:
 
 
 def _schema_versions(
-    project: Project, database: duckdb.DuckDBPyConnection, head: Snapshot, known: Found
+    project: Project, database: duckdb.DuckDBPyConnection, head: Snapshot, known: Found, now: dict[str, str]
 ) -> Iterator[SchemaVersion]:
     before = known.listed.types if known.listed else {}
     log = DeltaLog(head.folder)
@@ -92,12 +92,16 @@ def _schema_versions(
         with suppress(ReservoirError):  # upkeep may have removed an old version meanwhile
             then = head if version == head.version else project.lake.table(head.name).open(version)
             if then and then.facts.columns:
-                columns = own_columns(shown_rows(database, Reading.of_files(head.name, then)))
-                after = {name: str(kind) for name, kind in columns.items()}
+                after = now if then.facts.columns == head.facts.columns else _types(database, then)
                 if changes := schema_changes(before, after):
                     at = datetime.fromtimestamp(log.commits[version], UTC) if version in log.commits else None
                     yield SchemaVersion(version, changes, at)
                 before = after
+
+
+def _types(database: duckdb.DuckDBPyConnection, head: Snapshot) -> dict[str, str]:
+    columns = own_columns(shown_rows(database, Reading.of_files(head.name, head)))
+    return {name: str(kind) for name, kind in columns.items()}
 
 
 def _redefinitions(head: Snapshot, first: int) -> Iterator[int]:

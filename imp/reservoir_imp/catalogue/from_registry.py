@@ -19,23 +19,29 @@ from reservoir_imp.catalogue.fields import shown_rows, with_fields
 from reservoir_imp.catalogue.model import Listed, SchemaVersion, schema_changes
 from reservoir_imp.catalogue.shelves import Shelves, Topic
 
-RECHECKS = 20  # known topics a look, in turn: a registry cannot tell what has changed
+# A registry cannot tell what has changed, so known topics are asked about in turn.
+RECHECKS, RECHECK_SECONDS = 20, 10.0
 
 
 def read_topics(project: Project, shelves: Shelves) -> None:
-    """Ask about new topics, and some of those that were asked about longest ago."""
-    stored = shelves.topics.stamps()  # when each was asked about
-    stamps = {name: stored.get(name, "") for name in _own_topics(project)}
-    known = shelves.topics.all()
-    due = sorted(stamps, key=stamps.__getitem__)[:RECHECKS]
-    asked = {*due, *(stamps.keys() - known)}
-    fresh = {name: known.get(name, Topic(name)) for name in asked}
-    with suppress(Unavailable):  # a topic is worth listing even without its schema
-        for name, topic in fresh.items():
-            fresh[name], stamps[name] = _reread(project, topic), f"{time.time():.3f}"
+    stored, known = shelves.topics.stamps(), shelves.topics.all()
+    stamps = {name: stored.get(name, "") for name in _own_topics(project)}  # when each was asked about
+    fresh = {name: Topic(name) for name in stamps.keys() - known}
+    with suppress(ReservoirError):  # a topic is worth listing even without its schema
+        for name in _due(project, stamps):
+            fresh[name], stamps[name] = _reread(project, known.get(name, Topic(name))), str(time.time())
     if known.keys() != stamps.keys() or any(known[name] != topic for name, topic in fresh.items()):
-        shelves.notes.remove(["stamp"])
+        shelves.notes.remove(["stamp"])  # so the listing is put together anew
     shelves.update(shelves.topics, fresh, stamps)
+
+
+def _due(project: Project, stamps: dict[str, str]) -> list[str]:
+    subjects = set(project.registry.subjects() if stamps else ())
+    ages = {name: time.time() - float(at or 0) for name, at in stamps.items() if f"{name}-value" in subjects}
+    old = sorted(
+        (name for name in ages if stamps[name] and abs(ages[name]) >= RECHECK_SECONDS), key=stamps.__getitem__
+    )
+    return [*(name for name in ages if not stamps[name]), *old[:RECHECKS]]
 
 
 def _own_topics(project: Project) -> list[str]:

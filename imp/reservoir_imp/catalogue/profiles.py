@@ -4,6 +4,7 @@ import logging
 import math
 import shutil
 import threading
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -16,13 +17,14 @@ from reservoir.access.audit import record
 from reservoir.access.principal import Principal
 from reservoir.durable import replace_file
 from reservoir.errors import Forbidden, ReservoirError
-from reservoir.naming import is_table_name
+from reservoir.naming import REJECTS, is_table_name
 from reservoir.project import Project
 from reservoir_imp.catalogue.model import Profile
 from reservoir_imp.catalogue.refresh import refresh_tables
 from reservoir_imp.catalogue.shelves import open_shelves
 
 CHEAP_CELLS = 20_000_000  # that somebody who opens a table's page may wait for
+RETRY_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
@@ -34,7 +36,7 @@ class _Stored(msgspec.Struct):
 def update_profiles(project: Project, stop: threading.Event | None = None) -> None:
     """Profile each table whose rows or columns have changed, and drop the profiles of those that are gone.
 
-    A table that fails is logged, and left alone until it changes again.
+    A table that fails is logged, and left alone until it changes, or for a while.
     """
     with open_shelves(project) as shelves:
         refresh_tables(project, shelves, quick=True)
@@ -44,18 +46,21 @@ def update_profiles(project: Project, stop: threading.Event | None = None) -> No
             drop_profile(project, name)
         shelves.profiled.remove(done.keys() - tables.keys())
         for name, found in sorted(tables.items(), key=lambda item: item[1].rows or 0):
+            if stop and stop.is_set():
+                return
             if not found.listed or found.problem:
                 continue
             stamp = f"{found.table_id} {found.listed.updated} {found.rows} {len(found.history)}"
-            if done.get(name) == stamp and name in kept:
+            failed = f"{stamp} {time.time() // RETRY_SECONDS}"
+            if done.get(name) == failed or (done.get(name) == stamp and name in kept):
                 continue
             try:
                 _updated(project, name, stop=stop)
             except Exception as error:  # one table must not hold up the others
-                if not (stop and stop.is_set()):
-                    log.warning("Table %s has no up-to-date profile. %s", name, error)
-            if stop and stop.is_set():
-                return
+                if stop and stop.is_set():
+                    return
+                log.warning("Table %s has no up-to-date profile. %s", name, error)
+                stamp = failed
             shelves.profiled.put(name, "", stamp)
 
 
@@ -64,12 +69,12 @@ def profile_table(project: Project, principal: Principal, name: str) -> Profile:
     from reservoir.access.rights import rights_of
     from reservoir_imp.catalogue.profiling import view_profile
 
-    rights = None if principal.local else rights_of(project, principal)
+    rights = None if principal.local else rights_of(project, principal, committed=True)
     if rights and not rights.reads(name):
         raise Forbidden(
             f"{principal.name} may not read {name}, and so not its profile. Ask an owner for a grant."
         )
-    profile = _updated(project, name) if is_table_name(name) else None
+    profile = _updated(project, name) if is_table_name(name) and not name.endswith(REJECTS) else None
     if not profile and not principal.admin:
         raise Forbidden(f"{name} is no stored table, and only an administrator may profile a view. Ask one.")
     profile = profile or view_profile(project, name)

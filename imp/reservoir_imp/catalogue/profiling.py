@@ -25,9 +25,9 @@ from reservoir_imp.catalogue.from_lake import row_count
 from reservoir_imp.catalogue.model import Profile
 from reservoir_imp.catalogue.parts import parts_of
 from reservoir_imp.catalogue.sketches import array_of
-from reservoir_imp.catalogue.sketching import Sketch, add_rows
+from reservoir_imp.catalogue.sketching import LONG_BATCH, Sketch, add_rows
 
-METHOD = f"1 {duckdb.__version__}"  # sketches hold DuckDB's hashes, which may change with it
+METHOD = f"2 {duckdb.__version__}"  # sketches hold DuckDB's hashes, which may change with it
 
 
 class Sketches(msgspec.Struct):
@@ -54,42 +54,60 @@ def advanced(
     project: Project, head: Snapshot, old: Sketches | None, most_cells: float, stop: threading.Event | None
 ) -> Sketches | None:
     """The sketches of this version, or None if that takes reading over `most_cells`. `old` is used up."""
-    reading, rows = Reading.of_files(head.name, head), row_count(head)
     try:
         with connect(project, OWNER) as database:
             database.execute("SET preserve_insertion_order = false; SET parquet_metadata_cache = true")
-
-            def read(files: pa.Table, sketches: list[Sketch]) -> int:
-                if not len(files):
-                    return 0
-                return add_rows(
-                    sketches, shown_rows(database, reading, file_rows(project, database, head, files)), stop
-                )
-
-            empty = _empty_sketches(shown_rows(database, reading))
-            stored, shown = (
-                [each.name for each in reading.columns],
-                {s.name: s.expression for s in reading.shown},
-            )
-            new = Sketches(METHOD, head.table_id, head.version, rows, stored, shown, empty)
-            if old and _still_fits(old, new, reading) and (rows - old.rows) * len(empty) <= most_cells:
-                known = {sketch.part: sketch for sketch in old.parts}
-                parts = [known.get(sketch.part) or Sketch(sketch.part) for sketch in empty]
-                with suppress(duckdb.Error, FileNotFoundError):  # upkeep has removed a file that it compacted
-                    if (files := _added_since(head, old.version)) is not None and old.rows + read(
-                        files, parts
-                    ) == rows:
-                        return msgspec.structs.replace(new, parts=parts)
-            if rows * len(empty) > most_cells:
-                return None
-            if (count := read(head.files, empty)) != rows and empty:
-                raise ReservoirError(
-                    f"The files of table {head.name} hold {count:,} rows, but its log says {rows:,}. "
-                    f"Run `reservoir table verify {head.name}`."
-                )
-            return new
+            update = _Update(project, database, head, most_cells, stop)
+            return (old and update.onto(old)) or update.afresh()
     except duckdb.Error as error:
         raise explained(error, [head.name]) from None
+
+
+class _Update:
+    def __init__(
+        self,
+        project: Project,
+        database: duckdb.DuckDBPyConnection,
+        head: Snapshot,
+        most_cells: float,
+        stop: threading.Event | None,
+    ) -> None:
+        self._project, self._database, self._head, self._stop = project, database, head, stop
+        self._reading = reading = Reading.of_files(head.name, head)
+        stored, shown = [each.name for each in reading.columns], {s.name: s.expression for s in reading.shown}
+        empty = _empty_sketches(shown_rows(database, reading))
+        self._new = Sketches(METHOD, head.table_id, head.version, row_count(head), stored, shown, empty)
+        self._most_rows = most_cells / max(len(empty), 1)
+
+    def onto(self, old: Sketches) -> Sketches | None:
+        """None unless the table has only gained rows since."""
+        more = self._new.rows - old.rows
+        if more > self._most_rows or not _still_fits(old, self._new, self._reading):
+            return None
+        known = {sketch.part: sketch for sketch in old.parts}
+        parts = [known.get(sketch.part) or Sketch(sketch.part) for sketch in self._new.parts]
+        with suppress(duckdb.Error, FileNotFoundError):  # upkeep has removed a file that it compacted
+            files = _added_since(self._head, old.version)
+            if files is not None and self._read(files, parts, more) == more:
+                return msgspec.structs.replace(self._new, parts=parts)
+        return None
+
+    def afresh(self) -> Sketches | None:
+        new, name = self._new, self._head.name
+        if new.rows > self._most_rows:
+            return None
+        if new.parts and (count := self._read(self._head.files, new.parts, new.rows)) != new.rows:
+            raise ReservoirError(
+                f"The files of table {name} hold {count:,} rows, but its log says {new.rows:,}. "
+                f"Run `reservoir table verify {name}`."
+            )
+        return new
+
+    def _read(self, files: pa.Table, sketches: list[Sketch], expected: int) -> int:
+        if not len(files):
+            return 0
+        stored = file_rows(self._project, self._database, self._head, files)
+        return add_rows(sketches, shown_rows(self._database, self._reading, stored), expected, self._stop)
 
 
 def _empty_sketches(relation: duckdb.DuckDBPyRelation) -> list[Sketch]:
@@ -128,6 +146,6 @@ def view_profile(project: Project, name: str) -> Profile:
     """Computed afresh, over stored rows."""
     with run_query(project, f"FROM {quoted(name)}", OWNER, committed=True) as result:
         sketches = _empty_sketches(result.relation)
-        rows = add_rows(sketches, result.relation, None)
+        rows = add_rows(sketches, result.relation, LONG_BATCH, None)
     columns = tuple(column_profile(sketch, rows) for sketch in sketches)
     return Profile(table=name, version=None, rows=rows, columns=columns)

@@ -1,5 +1,6 @@
 """Keeps the catalogue true. What reads a table, a view or a schema is imported only once one has changed."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,15 +43,15 @@ def refresh_tables(project: Project, shelves: Shelves, *, eager: bool = False, q
     """`eager` keeps no pause. `quick` waits for no other process, and leaves the broker alone."""
     lock = FileLock(project.state.folder("marketplace") / "catalogue.lock", timeout=0 if quick else -1)
     with suppress(Timeout), lock:
-        if eager:
-            shelves.pauses.remove(["lake", "broker", "retry"])
+        for chore in ("lake", "broker", "retry") if eager else ():
+            _pause(project, chore, 0)
         lake = _lake_stamps(project, shelves)
         views = file_stamps(view_files(project).values())
         models = digest(file_stamps(path for provider in providers() for path in provider.files(project)))
         jobs = file_stamps(_job_files(project))
         settings = digest(file_stamps([project.root / SETTINGS_FILE]))
         stamp, settled = digest([lake, views, models, jobs, settings]), True
-        retry = shelves.notes.get("broken") == "yes" and _is_due(shelves, "retry")
+        retry = shelves.notes.get("broken") == "yes" and _is_due(project, "retry")
         if retry or shelves.notes.get("stamp") != stamp:
             from reservoir_imp.catalogue import from_jobs, from_lake, from_views
 
@@ -59,32 +60,37 @@ def refresh_tables(project: Project, shelves: Shelves, *, eager: bool = False, q
             from_views.read_views(project, shelves, views, models, retry)
             from_jobs.read_jobs(shelves, jobs)
             if retry or shelves.notes.get("broken") != "yes":
-                _pause(shelves, "retry", RETRY_PAUSE)
-        if not quick and _is_due(shelves, "broker"):
+                _pause(project, "retry", RETRY_PAUSE)
+        if not quick and _is_due(project, "broker"):
             _ask_broker(project, shelves)
         if shelves.notes.get("stamp") != stamp:
             publish(shelves, _settings_now(project, settings), stamp if settled else "")
 
 
-def _is_due(shelves: Shelves, chore: str) -> bool:
-    return not 0 < (shelves.pauses.get(chore) or 0) - time.time() <= RETRY_PAUSE  # the clock may be set back
+def _is_due(project: Project, chore: str) -> bool:
+    path = project.state.folder("marketplace", "pauses") / chore
+    return not (
+        path.exists() and 0 < path.stat().st_mtime - time.time() <= RETRY_PAUSE
+    )  # clocks get set back
 
 
-def _pause(shelves: Shelves, chore: str, seconds: float) -> None:
-    shelves.pauses.put(chore, time.time() + seconds)
+def _pause(project: Project, chore: str, seconds: float) -> None:
+    """A file's time tells when the pause ends, which spares an idle project all writing to its database."""
+    (path := project.state.folder("marketplace", "pauses") / chore).touch()
+    os.utime(path, (time.time() + seconds,) * 2)
 
 
 def _lake_stamps(project: Project, shelves: Shelves) -> dict[str, str]:
     """The stored ones, while a remote lake is away or was listed a moment ago."""
     if not is_remote(project):
         return table_stamps(project)
-    if _is_due(shelves, "lake"):
+    if _is_due(project, "lake"):
         try:
             stamps = table_stamps(project)
-            _pause(shelves, "lake", REMOTE_PAUSE)
+            _pause(project, "lake", REMOTE_PAUSE)
             return stamps
         except ReservoirError:
-            _pause(shelves, "lake", RETRY_PAUSE)
+            _pause(project, "lake", RETRY_PAUSE)
     return shelves.tables.stamps()
 
 
@@ -95,11 +101,11 @@ def _ask_broker(project: Project, shelves: Shelves) -> None:
         from reservoir_imp.catalogue.from_registry import read_topics
 
         read_topics(project, shelves)
-        _pause(shelves, "broker", LOCAL_PAUSE if project.settings.local_broker else REMOTE_PAUSE)
+        _pause(project, "broker", LOCAL_PAUSE if project.settings.local_broker else REMOTE_PAUSE)
     except StackStopped:
         pass
     except ReservoirError:
-        _pause(shelves, "broker", REMOTE_PAUSE if project.settings.local_broker else RETRY_PAUSE)
+        _pause(project, "broker", REMOTE_PAUSE if project.settings.local_broker else RETRY_PAUSE)
 
 
 def _job_files(project: Project) -> list[Path]:

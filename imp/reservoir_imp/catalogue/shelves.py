@@ -79,7 +79,6 @@ class Shelves:
         self.listed = Shelf(entries, "listed", Listed)  # what all of the above come to
         self.profiled = Shelf(entries, "profiled", str)  # only the stamps matter
         self.notes = Shelf(entries, "note", str)
-        self.pauses = Shelf(entries, "pause", float)  # until when
 
     def update(self, shelf: Shelf[T], fresh: dict[str, T], stamps: dict[str, str]) -> None:
         """Store the fresh values, and drop all that have no stamp, in one transaction."""

@@ -41,7 +41,7 @@ class Counts(NamedTuple):
     def at(self, shares: Array) -> Array:
         """The least values that these shares of all values do not exceed."""
         reached = np.cumsum(self.counts)
-        return self.values[np.searchsorted(reached, np.ceil(shares * reached[-1]))]
+        return np.take(self.values, np.searchsorted(reached, np.ceil(shares * reached[-1])))
 
     def thinned(self) -> "Counts":
         """With fewer values, of the same total. No rank moves by more than half of 1 / POINTS of it."""
@@ -168,9 +168,16 @@ class Distribution(msgspec.Struct):
 
 
 def encode(value: object) -> bytes:
-    return msgspec.msgpack.encode(value, enc_hook=lambda array: (array.dtype.str, array.tobytes()))
+    return msgspec.msgpack.encode(value, enc_hook=_packed)
+
+
+def _packed(array: Array) -> tuple[str, str, bytes]:
+    """Most counts fit a byte."""
+    natural = array.dtype.kind == "i" and len(array) and array.min() >= 0
+    narrow = array.astype(np.min_scalar_type(array.max())) if natural else array
+    return array.dtype.str, narrow.dtype.str, narrow.tobytes()
 
 
 def array_of(kind: type, stored: Any) -> Array:
     """A `dec_hook` for what `encode` gives."""
-    return np.frombuffer(stored[1], stored[0]).copy()
+    return np.frombuffer(stored[2], stored[1]).astype(stored[0])

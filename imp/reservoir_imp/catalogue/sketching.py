@@ -18,12 +18,8 @@ from reservoir_imp.catalogue.parts import Part
 from reservoir_imp.catalogue.sketches import Array, Counts, Distribution, Frequencies
 
 TOP = 10
-PARTS_A_SCAN = 32
-CELLS = 2**21  # in a batch
-
-
-class Stopped(ReservoirError):
-    pass
+CELLS = 2**22  # in a batch
+LONG_BATCH = 2**17  # rows. Shorter batches cost more for each value
 
 
 class Sketch(msgspec.Struct):
@@ -87,34 +83,44 @@ def _by_bits(doubles: Counts) -> Counts:
 
 def flipped(bits: Array) -> Array:
     """Puts the bits of negative doubles in order. It is its own inverse."""
-    return bits ^ ((bits >> 63) & (2**63 - 1))
+    return np.where(bits < 0, bits ^ (2**63 - 1), bits)
 
 
 def _text(value: Any) -> str:
     return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
-def add_rows(sketches: Sequence[Sketch], rows: duckdb.DuckDBPyRelation, stop: threading.Event | None) -> int:
-    """Gives the number of rows. Wide tables are scanned a few columns at a time, in long batches."""
-    count = 0
+def add_rows(
+    sketches: Sequence[Sketch], rows: duckdb.DuckDBPyRelation, expected: int, stop: threading.Event | None
+) -> int:
+    """Gives the number of rows. If many are `expected`, a wide table is scanned a few columns at a time."""
+    count, width = 0, CELLS // min(max(expected, 1), LONG_BATCH)
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:  # sorting frees the interpreter
-        for start in range(0, len(sketches), PARTS_A_SCAN):
-            some, count = sketches[start : start + PARTS_A_SCAN], 0
-            select = [sql for sketch in some for sql in sketch.part.select]
-            scan = rows.project(", ".join(f"{sql} AS c{number}" for number, sql in enumerate(select)))
-            adding: list[Any] = []
-            for batch in scan.to_arrow_reader(_batch_rows(some)):
-                if stop and stop.is_set():
-                    raise Stopped("Profiling was stopped.")
-                for earlier in adding:
-                    earlier.result()
-                arrays, count = iter(batch.columns), count + len(batch)
-                adding = [threads.submit(each.add, [next(arrays) for _ in each.part.select]) for each in some]
-            for earlier in adding:
-                earlier.result()
+        for start in range(0, len(sketches), width):
+            count = _scan(sketches[start : start + width], rows, threads, stop)
     return count
 
 
-def _batch_rows(sketches: Sequence[Sketch]) -> int:
-    """A list may hold any number of items, so lists come in short batches."""
-    return 16_384 if any(sketch.part.in_list for sketch in sketches) else max(CELLS // len(sketches), 131_072)
+def _scan(
+    sketches: Sequence[Sketch],
+    rows: duckdb.DuckDBPyRelation,
+    threads: ThreadPoolExecutor,
+    stop: threading.Event | None,
+) -> int:
+    """Each batch is added while the next is read."""
+    select = [sql for sketch in sketches for sql in sketch.part.select]
+    scan = rows.project(", ".join(f"{sql} AS c{number}" for number, sql in enumerate(select)))
+    lists = any(sketch.part.in_list for sketch in sketches)  # which may hold any number of items
+    count, adding = 0, iter(list[None]())
+    for batch in scan.to_arrow_reader(
+        LONG_BATCH // 8 if lists else min(CELLS // len(sketches), 4 * LONG_BATCH)
+    ):
+        if stop and stop.is_set():
+            raise ReservoirError("Profiling was stopped.")
+        list(adding)
+        arrays, count = iter(batch.columns), count + len(batch)
+        adding = threads.map(
+            Sketch.add, sketches, [[next(arrays) for _ in each.part.select] for each in sketches]
+        )
+    list(adding)
+    return count

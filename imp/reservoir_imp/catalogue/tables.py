@@ -56,7 +56,8 @@ def list_tables(project: Project, principal: Principal) -> list[Listed]:
 def describe_table(project: Project, principal: Principal, name: str) -> TablePage:
     with open_shelves(project) as shelves:
         table, entries = _find(project, principal, shelves, name.lower()), shelves.entries
-        name, rights, subject = table.name, rights_of(project, principal), f"table:{table.name}"
+        name, subject = table.name, f"table:{table.name}"
+        rights = rights_of(project, principal, committed=table.kind != "topic")
         found = (shelves.views if table.kind == "view" else shelves.tables).get(name) or Found()
         topic = shelves.topics.get(table.topic) if table.topic else None
         plain, whole = rights.plain_columns(name, table.types), rights.whole(name)
