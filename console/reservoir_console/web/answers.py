@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -56,7 +55,9 @@ def as_file(project: Project, principal: Principal, sql: str, kind: Format) -> b
     file = io.BytesIO()
     with run_query(project, sql, principal) as result:
         writes = (
-            map(file.write, csv_chunks(result.relation)) if kind == "csv" else _parquet(result.relation, file)
+            map(file.write, csv_chunks(result.relation))
+            if kind == "csv"
+            else _parquet(result.batches(), file)
         )
         for _ in writes:
             if file.tell() > LARGEST_FILE:
@@ -66,11 +67,11 @@ def as_file(project: Project, principal: Principal, sql: str, kind: Format) -> b
     return file.getvalue()
 
 
-def _parquet(rows: duckdb.DuckDBPyRelation, file: io.BytesIO) -> Iterator[None]:
+def _parquet(batches: pa.RecordBatchReader, file: io.BytesIO) -> Iterator[None]:
     """Yields after each batch that it has written."""
+    names = _distinct(batches.schema.names)
+    schema = pa.schema(column.with_name(name) for column, name in zip(batches.schema, names, strict=True))
     try:
-        batches, names = rows.to_arrow_reader(100_000), _distinct(rows.columns)
-        schema = pa.schema(column.with_name(name) for column, name in zip(batches.schema, names, strict=True))
         with pq.ParquetWriter(file, schema, compression="zstd") as writer:
             for batch in batches:
                 yield writer.write_batch(batch.rename_columns(names))
@@ -78,8 +79,6 @@ def _parquet(rows: duckdb.DuckDBPyRelation, file: io.BytesIO) -> Iterator[None]:
         raise ReservoirError(
             f"Parquet cannot hold a column ({error}). Cast it to text, or take CSV."
         ) from None
-    except OSError as error:  # Arrow's stream hands DuckDB's errors on as this
-        raise duckdb.Error(str(error)) from None
 
 
 def _distinct(columns: list[str]) -> list[str]:

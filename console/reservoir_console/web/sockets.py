@@ -20,7 +20,7 @@ def guard_sockets() -> None:
     core.sio.eio.transports = app.config.socket_io_js_transports = ["websocket"]
     handlers = core.sio.handlers["/"]
     for name in handlers.keys() - {"connect", "disconnect"}:
-        handlers[name] = _for_own_page(handlers[name])
+        handlers[name] = _for_own_page(handlers[name], acts=name == "event")
     handlers["connect"] = _admitting(handlers["connect"])
 
 
@@ -35,13 +35,14 @@ def _admitting(connect: Handler) -> Handler:
     return admit
 
 
-def _for_own_page(handler: Handler) -> Handler:
+def _for_own_page(handler: Handler, acts: bool) -> Handler:
     async def handle(sid: str, message: dict[str, Any]) -> Any:
         if not (visit := _own_visit(core.sio.get_environ(sid), message["client_id"])):
             return False
         async with visit.turn:  # or a click could overtake the typing before it
             try:
-                await visit.check()
+                if acts:
+                    await visit.check()
             except ReservoirError:
                 return False
             result = handler(sid, message)

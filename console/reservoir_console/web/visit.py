@@ -109,7 +109,9 @@ class Region(Generic[T]):
         self._shown: tuple[T] | str | None = None  # the data, or the message
         self._asked = 0
         if every:
-            ui.timer(every, self._update, immediate=False)
+            ui.timer(
+                every, lambda: None if "aria-busy" in self._box.props else self._update(), immediate=False
+            )
 
     async def refresh(self) -> None:
         """Load and draw again. Of refreshes that overlap, only the last is drawn."""

@@ -150,7 +150,7 @@ def _chart(found: Answer, kind: Kind, along: str, values: list[str]) -> None:
 
 
 def _finite(cell: str | None) -> float | None:
-    return number if cell is not None and math.isfinite(number := float(cell.strip('"'))) else None
+    return number if cell is not None and math.isfinite(number := float(cell)) else None
 
 
 def _time(cell: str | None) -> str | None:
