@@ -42,6 +42,7 @@ def test_sql_reaches_no_file_and_no_listener_and_changes_nothing(project, alice,
             "set enable_external_access = true",
             "create table mine as select 1",
             "select 1; select 2",
+            "select '\ud800'",
             "explain analyze from staff",
         ]:
             with pytest.raises(ReservoirError) as failure:

@@ -119,6 +119,8 @@ def test_code_may_have_read_anything_so_its_table_needs_a_grant_of_its_own(proje
     alice.gets("copied", columns=("id",))
     launch(project, write_job(project, text), progress=False)
     assert alice.values("select sum(id) from copied") == [(6,)]
+    write_job(project, "steps: {same: {sql: from staff, into: copied}}")
+    assert refused(alice, "(select pay from copied)")
 
 
 def test_the_planner_samples_only_what_is_granted(project, alice):

@@ -53,6 +53,13 @@ def test_a_mask_shows_nothing_to_a_guess_a_join_or_an_error(project, alice):
         alice.rows("select name::int from staff")
 
 
+def test_a_mask_covers_the_columns_that_repeat_its_values(project, alice):
+    load_rows(project, "staff", [{"id": 4, "pay": "a lot"}])
+    alice.gets("staff", masks=("pay",))
+
+    assert alice.values("select pay, pay__string from staff where id = 4") == [(None, "***")]
+
+
 def test_columns_and_nested_fields_that_come_later_are_not_given(project, alice):
     load_rows(project, "homes", [{"id": 1, "at": {"city": "Oslo"}, "past": [{"city": "Rome"}]}])
     alice.gets("homes")

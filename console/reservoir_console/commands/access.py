@@ -1,7 +1,7 @@
 """`reservoir access`: grants, owners and the audit log."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -71,7 +71,8 @@ def revoke(project: Project, name: str, resources: list[str], as_json: bool) -> 
     """End a user's or a group's grant at once. With nothing named, end all of them."""
     from reservoir.access import grants
 
-    ended = [each for one in resources or [None] for each in grants.revoke(project, OWNER, name, one)]
+    named: Sequence[str | None] = resources or (None,)
+    ended = [each for one in named for each in grants.revoke(project, OWNER, name, one)]
     if not ended:
         raise NotFound(
             f"{name} holds no such grant, so nothing changed. If they read it through a group, revoke the "

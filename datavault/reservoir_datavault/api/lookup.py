@@ -89,11 +89,12 @@ class Lookup:
         return self._page(entity, f"FROM ({rows}) WHERE {begun} ORDER BY {order}", limit, offset)
 
     def may_follow(self, link: Link, ended: bool) -> bool:
-        return all(map(self._reader.may_read, [link, *self._ending(link, ended)]))
+        return self._reader.may_read(link) and all(map(self._reader.may_read, self._ending(link, ended)))
 
     def related(self, link: Link, roles: Sequence[Role], ended: bool, after: str, limit: int) -> Page:
         """The links that have our key in one of these roles, in the order of their hash keys."""
-        for needed in (link, *(timed := self._ending(link, ended))):
+        self._reader.require(link)
+        for needed in (timed := self._ending(link, ended)):
             self._reader.require(needed)
         ends, hk = [Only(role.hk, text(self._key.hash)) for role in roles], name(link.hk)
         links = (

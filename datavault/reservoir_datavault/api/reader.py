@@ -30,7 +30,7 @@ class Reader:
             from reservoir.access.owners import whom_to_ask
 
             raise Forbidden(
-                f"{self._principal.name} may not read all of {view}, which this API needs. "
+                f"{self._principal.name} may not read all of {view}, which a look-up needs. "
                 f"{whom_to_ask(self._project, view)}"
             )
         self._recorded.add(view)

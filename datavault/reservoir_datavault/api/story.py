@@ -91,7 +91,7 @@ def _related(lookup: Lookup, row: Row) -> list[Related]:
             roles = [role for role in link.roles if role.hub == entity.name]
             page = lookup.related(link, roles, False, "", MOST_RELATED)
             rows = [_linked(model, link, one["row"], one["hubs"]) for one in page.rows]
-            found.append(Related(link, rows, page.more))
+            found.append(Related(link, sorted(rows, key=lambda one: (one.own, one.key or [])), page.more))
     return found
 
 

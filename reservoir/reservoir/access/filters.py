@@ -68,7 +68,7 @@ def _try_out(rights: Rights, table: str, condition: str) -> None:
     rows = f"(FROM {resources.source(table)} LIMIT {TRIED_ROWS}) {name(table)}"
     try:
         with time_limit(resources.project.settings.access.query_time, relations.database.interrupt):
-            relations.select(f"SELECT count(*), any_value({condition}) FROM {rows} WHERE {condition}")
+            relations.prepared(f"SELECT count(*), any_value({condition}) FROM {rows} WHERE {condition}")
             [kind] = (tried := relations.database.sql(f"SELECT max({condition}) FROM {rows}")).types
             tried.fetchall()
     except duckdb.Error as error:

@@ -115,11 +115,18 @@ def _drafted(project: Project, by: Principal, grantee: str, resource: str, terms
         raise ReservoirError(f"{resource} cannot be read, so it cannot be granted. {error}") from None
     masks = _columns(terms.masks, types, resource)
     columns = None if terms.columns is None else _columns([*terms.columns, *masks], types, resource)
+    if columns is None:
+        masks += tuple(column for column in types if column not in masks and _repeats_any(column, masks))
     terms = Terms(columns, terms.where, masks, until)
     if not (given := {column: kind for column, kind in types.items() if _gives(terms, column)}):
         raise ReservoirError(f"The grant gives no column of {resource}. Name one, or leave the list out.")
     condition = None if terms.where is None else checked_condition(rights, resource, terms.where)
     return Grant(grantee, resource, terms, by.name, now, identity, given, condition)
+
+
+def _repeats_any(column: str, others: Iterable[str]) -> bool:
+    """As a sibling for values of another type does, or a captured change's `before`."""
+    return any(column.startswith(f"{other}__") or {column, other} == {"before", "after"} for other in others)
 
 
 def _gives(terms: Terms, column: str) -> bool:

@@ -1,5 +1,6 @@
 """The tables that views and jobs read. Wherever that is not certain, the answer is None."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ from reservoir.jobs.model import Job
 from reservoir.jobs.sql_text import outline, parse_tree
 from reservoir.jobs.step_reader import check_query
 from reservoir.jobs.work import Sql
+from reservoir.lake.job_tables import folder_name
 from reservoir.lineage import Node, upstream
 from reservoir.project import Project
 from reservoir.query.statements import PURE_TABLES
@@ -18,7 +20,8 @@ from reservoir.views import AS_OF
 from reservoir.words import Word
 
 
-def named_in(sql: str) -> set[str] | None:
+@lru_cache(4096)
+def named_in(sql: str) -> frozenset[str] | None:
     """The tables and views that one SELECT reads. None if it may read anything else, such as a file."""
     try:
         found, tree = outline(Word(sql)), parse_tree(sql)
@@ -33,7 +36,7 @@ def named_in(sql: str) -> set[str] | None:
             return None
         if node.get("type") == "BASE_TABLE" and (node["at_clause"] or node["schema_name"]):
             names.add(node["table_name"].lower())
-    return names
+    return frozenset(names)
 
 
 def view_sql(path: Path) -> str:
@@ -44,25 +47,39 @@ def read_by(job: Job) -> set[str] | None:
     """What a job reads as it is written now. Code may read anything, so only SQL steps have an answer."""
     read: set[str] = set()
     for step in job.steps.values():
-        if not isinstance(step.work, Sql) or (names := named_in(step.work.select)) is None:
+        if not isinstance(step.work, Sql) or (names := named_in(str(step.work.select))) is None:
             return None
         read |= names - {str(other.name) for other in job.inputs(step)}
         for check in step.checks:  # one that fails quotes a row
             if check.kind == "sql":
-                if (names := named_in(check_query(check.words[0], step.name))) is None:
+                if (names := named_in(str(check_query(check.words[0], step.name)))) is None:
                     return None
                 read |= names - set(job.steps)
     return None if job.faust else read
 
 
-def ever_read_by(project: Project, job: str) -> set[str] | None:
+def note_run(project: Project, job: Job) -> None:
+    """Call before each run. What it took from files or code stays in its tables and logs, however it is edited."""
+    if not read_by(job):
+        _untraced(project, job.name).touch()
+
+
+def ever_read_by(project: Project, name: str) -> set[str] | None:
     """What a job of `jobs/` reads now, and what its earlier runs have read."""
+    path = next((path for path in job_files(project) if path.stem == name), None)
+    if path is None or _untraced(project, name).exists():
+        return None
     try:
-        path = next((path for path in job_files(project) if path.stem == job), None)
-        read = path and read_by(found := read_job(path))
+        read = read_by(job := read_job(path))
     except ReservoirError:
         return None
-    earlier = [edge.source for edge in upstream(project, Node("job", job)) if edge.target == Node("job", job)]
+    earlier = [
+        edge.source for edge in upstream(project, Node("job", name)) if edge.target == Node("job", name)
+    ]
     if not read or any(node.kind != "table" for node in earlier):
         return None
-    return (read | {node.name for node in earlier}) - set(found.tables) or None
+    return (read | {node.name for node in earlier}) - set(job.tables) or None
+
+
+def _untraced(project: Project, job: str) -> Path:
+    return project.state.folder("untraced") / folder_name(job)

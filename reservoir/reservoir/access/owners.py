@@ -24,7 +24,10 @@ def owners_of(project: Project, resource: str) -> list[str]:
         ).all()
         admins = store.scalars(select(users.c.name).where(users.c.admin, ~users.c.removed)).all()
     identity = resources.identity(resource) if rows else None
-    return sorted(row.owner for row in rows if row.identity == identity) or sorted({OWNER.name, *admins})
+    if own := sorted(row.owner for row in rows if row.identity == identity):
+        return own
+    table = resources.current_of(resource)
+    return owners_of(project, table) if table else sorted({OWNER.name, *admins})
 
 
 def owners_shown(project: Project, by: Principal, resource: str) -> list[str]:

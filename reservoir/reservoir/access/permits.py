@@ -80,10 +80,10 @@ def _narrowed(now: DuckDBPyType, then: DuckDBPyType) -> DuckDBPyType | None:
         return now
     if now.id != then.id or now.id not in ("struct", "list", "map"):
         return None
-    earlier = dict(then.children)
+    earlier = _children(then)
     kept = {
         label: kind
-        for label, child in now.children
+        for label, child in _children(now).items()
         if label in earlier and (kind := _narrowed(child, earlier[label])) is not None
     }
     if now.id == "struct":
@@ -91,3 +91,7 @@ def _narrowed(now: DuckDBPyType, then: DuckDBPyType) -> DuckDBPyType | None:
     if len(kept) < len(earlier):
         return None
     return duckdb.list_type(*kept.values()) if now.id == "list" else duckdb.map_type(*kept.values())
+
+
+def _children(kind: DuckDBPyType) -> dict[str, DuckDBPyType]:
+    return {label: child for label, child in kind.children if isinstance(child, DuckDBPyType)}

@@ -58,7 +58,11 @@ class Resources:
 
     def current_of(self, label: str) -> str | None:
         """The table whose latest rows `label` names, if it does."""
-        if label.endswith(CURRENT) and not (self.head(label) or self.is_view(label) or self._topic(label)):
+        if (
+            is_table_name(label)
+            and label.endswith(CURRENT)
+            and not (self.head(label) or self.is_view(label) or self._topic(label))
+        ):
             return label.removesuffix(CURRENT)
         return None
 
@@ -106,7 +110,7 @@ class Resources:
             self.project.kafka_config()  # a stopped stack is found before the Kafka client is loaded
             cluster = self.project.tails.cluster()
             if topic := topic_of(self.project.settings, table, cluster.topic_names()):
-                return (found := cluster.describe(topic)) and found.id
+                return found.id if (found := cluster.describe(topic)) else None
         return None
 
 

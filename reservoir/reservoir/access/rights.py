@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 import duckdb
 import msgspec
@@ -100,7 +100,7 @@ class Rights:
 
     def plain_columns(self, table: str, columns: Iterable[str]) -> list[str]:
         """Those of which they may see every row, unmasked."""
-        return [column for column in columns if _unless_broken(lambda: self._is_plain(table, column))]  # noqa: B023
+        return [column for column in columns if _unless_broken(partial(self._is_plain, table, column))]
 
     def names(self) -> list[str]:
         """The tables and views of which they may read some."""
@@ -118,6 +118,12 @@ class Rights:
                 del self._permits[table]
                 raise
         return self._permits[table]
+
+    def past_permits(self, table: str) -> list[Permit]:
+        """Earlier versions hold rows that were since changed or deleted, so they need an unrestricted grant."""
+        if base := self.resources.current_of(table):
+            return [each for each in self._of_current(base) if each.unrestricted]
+        return [each for each in self.permits(table) if each.unrestricted]
 
     def opens(self, view: str) -> bool:
         """Whether a view of `views/` may be run for them, over what they may read of its tables."""
@@ -139,6 +145,7 @@ class Rights:
 
     def _reads_origins(self, table: str) -> bool:
         project = self.resources.project
+        read: Collection[str] | None
         if head := self.resources.head(table):
             read = origins.ever_read_by(project, head.facts.job) if head.facts.job else None
         elif table in self.resources.views:
@@ -152,7 +159,7 @@ class Rights:
             read = {table.removesuffix(REJECTS)} if table.endswith(REJECTS) else None
         return bool(read and all(map(self.whole, read)))
 
-    def _named_by(self, view: str) -> set[str] | None:
+    def _named_by(self, view: str) -> frozenset[str] | None:
         path = self.resources.views.get(view)
         return origins.named_in(origins.view_sql(path)) if path and not self.resources.head(view) else None
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
+from reservoir.access.origins import note_run
 from reservoir.errors import ReservoirError
 from reservoir.jobs.history.bars import step_bars
 from reservoir.jobs.history.recorder import Recorder
@@ -94,6 +95,7 @@ class _Watchers:
 @contextmanager
 def _watching(project: Project, job: Job, progress: bool) -> Iterator[_Watchers]:
     own_webhook(job)  # a mistake in it must not first show when the job fails
+    note_run(project, job)
     with imports_in_turn(), ExitStack() as stack:
         watchers = _Watchers([stack.enter_context(Recorder(project, numbered=not job.when.streaming))])
         if progress:

@@ -1,5 +1,6 @@
 """Runs SQL in a fresh DuckDB database."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
@@ -29,6 +30,8 @@ def run_query(
     limit: int | None = None,
 ) -> AbstractContextManager[Result]:
     """The result of the last statement under the principal's grants, cut to `limit` rows."""
+    if re.search("[\ud800-\udfff]", sql):
+        raise ReservoirError("The query holds half of a surrogate pair, which is not text. Send it as UTF-8.")
     if principal.unlimited:
         return _run_here(project, sql, principal, committed, is_spark(engine), limit)
     if is_spark(engine):
@@ -86,10 +89,11 @@ def _planned(
 
         require_allowed(principal, statements)
         return fetched(
-            relations, relations.select(sql if _is_select(statements) else with_pivot_values(relations, sql))
+            relations,
+            relations.prepared(sql if _is_select(statements) else with_pivot_values(relations, sql)),
         )
     if _is_select(statements):
-        return database.sql(relations.select(sql))
+        return database.sql(relations.prepared(sql))
     for statement in statements[:-1]:
         relations.binding(partial(database.execute, statement)).fetchall()
     result = relations.binding(partial(database.sql, statements[-1]))

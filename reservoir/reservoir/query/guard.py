@@ -33,6 +33,7 @@ class Guard:
         self._rights = rights_of(project, principal, committed=committed)
         self._resources = self._rights.resources
         self.relations = self._resources.relations
+        self.relations.database.execute(f"SET memory_limit = '{project.settings.access.query_memory:.0f}B'")
         self._given: dict[str, Given] = {}
         self._recorded: set[str] = set()
         self._databases = [self.relations.database]
@@ -47,10 +48,11 @@ class Guard:
             if not (permits := self._rights.permits(table)):
                 if moment or not self._rights.opens(table):
                     raise self._refusal(table, f"read {table}", needed)
-                self._record(table)
+                if needed:
+                    self._record(table)
                 return Definition(view=view_sql(self._resources.views[table]))
             timed = self._resources.takes_time(table)
-            if moment and not timed and not (permits := [each for each in permits if each.unrestricted]):
+            if moment and not timed and not (permits := self._rights.past_permits(table)):
                 raise self._refusal(
                     table, f"read earlier versions of {table}, which need an unrestricted grant"
                 )
@@ -75,11 +77,13 @@ class Guard:
         with self._discreet(table, reading=True):
             relations = self.relations.beside()
             self._databases.append(relations.database)
-            reader = for_arrow(relations.database.sql(relations.select(sql)))
+            reader = for_arrow(relations.database.sql(relations.prepared(sql)))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self._discreet(table, reading=True):
                 yield from batches_of(reader)
+            self._databases.remove(relations.database)
+            relations.database.close()
 
         return reader.schema, batches()
 

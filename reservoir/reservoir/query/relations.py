@@ -73,7 +73,7 @@ class Relations:
                         raise error from None
                     raise
 
-    def select(self, sql: str) -> str:
+    def prepared(self, sql: str) -> str:
         """Define all that one SELECT reads, and give the SQL to run in its place. Call it once."""
         self.database.begin()  # `now()` must be the same when files are chosen and when they are read
         sql = without_at(self.database, sql)

@@ -1,6 +1,7 @@
 """The process that runs one user's SQL. It holds no secret, and gets only rows that are already guarded."""
 
 import math
+import os
 import re
 import resource
 import signal
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -43,7 +45,11 @@ def main() -> None:
 
 def _confined(memory: int) -> duckdb.DuckDBPyConnection:
     """A database that reaches nothing, in a process that can open no further file or socket."""
-    settings = {"temp_directory": "", "memory_limit": f"{memory}B"}
+    settings: dict[str, Any] = {
+        "temp_directory": "",
+        "memory_limit": f"{memory}B",
+        "threads": min(os.cpu_count() or 1, 8),
+    }
     database = duckdb.connect(config=statements.NOTHING_FETCHED | settings)
     database.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; "
