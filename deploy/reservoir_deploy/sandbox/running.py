@@ -68,6 +68,7 @@ def run_inside(
         if mount.writable and mount.source:
             mount.source.mkdir(exist_ok=True)
             os.chown(mount.source, *account())
+            mount.source.chmod(0o700)  # an earlier run may have locked itself out
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="gateway-", dir=place.folder)))
         held.enter_context(gateway(project, description, folder / GATEWAY.name))

@@ -17,7 +17,7 @@ from reservoir_deploy.sandbox.packages import SITE_PACKAGES
 from reservoir_deploy.sandbox.places import ENVIRONMENT, HOME, LIBRARIES, OURS, PYTHON
 from reservoir_deploy.sandbox.runtimes import Mount
 
-INTERPRETER = Path(sys.executable).resolve()
+INTERPRETER = Path(getattr(sys, "_base_executable", sys.executable)).resolve()  # not a copy in a venv
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64")
 _SYSTEM_SETTINGS = (
     "alternatives",
@@ -59,8 +59,12 @@ def python() -> Software:
 
 def r() -> Software:
     question = 'cat(R.home(), system.file(package = "IRkernel"), sep = "\\n")'
-    asked = [script, "--vanilla", "-e", question] if (script := shutil.which("Rscript")) else ["true"]
-    answer = subprocess.run(asked, capture_output=True, text=True, check=False).stdout.split("\n")
+    answer = []
+    if script := shutil.which("Rscript"):
+        asked = subprocess.run(
+            [script, "--vanilla", "-e", question], capture_output=True, text=True, check=False
+        )
+        answer = asked.stdout.split("\n")
     if len(answer) < 2 or not answer[1]:
         raise ReservoirError(
             "A sandbox takes R from this machine, which has no `Rscript` with IRkernel on PATH. Install Debian's "

@@ -105,9 +105,13 @@ class _Watch:
         return True
 
     def _serve_notebook(self) -> int:
-        """On the same port as last time, if it is free, so that open pages find it again."""
+        """Open pages should find it on the same port again, and never find another sandbox there."""
         file = self._place.folder / "port"
-        listener = listen(int(file.read_text()) if file.exists() else 0)
+        ports = {each: int(each.read_text()) for each in self._place.folder.parent.glob("*/port")}
+        listener = listen(ports.pop(file, 0))
+        while port_of(listener) in ports.values():
+            with listener:
+                listener = listen()
         replace_file(file, str(port_of(listener)).encode())
         threading.Thread(target=self._proxy, args=(listener,), daemon=True).start()
         return port_of(listener)
