@@ -165,9 +165,8 @@ def _fill(server: Peer, corpus: Corpus) -> None:
             }
             for one in batch
         ]
-        lines = msgspec.json.Encoder().encode_lines(
-            line for one in documents for line in ({"index": {}}, one)
-        )
+        action: dict[str, Any] = {"index": {}}
+        lines = msgspec.json.Encoder().encode_lines(line for one in documents for line in (action, one))
         reply = server.http.post(
             "/peer/_bulk", content=lines, headers={"Content-Type": "application/x-ndjson"}
         )

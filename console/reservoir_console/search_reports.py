@@ -74,7 +74,8 @@ def _print_heading(card: Card) -> None:
 
 
 def _marked(passage: Highlight) -> str:
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for start, end in passage.spans:
         pieces += (
             printable(passage.text[done:start]),

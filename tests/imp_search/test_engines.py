@@ -141,6 +141,16 @@ def test_title_author_source_and_topic_count(project):
     ] == ["signed", "sourced", "topical"]
 
 
+def test_the_words_as_typed_outrank_the_same_words_apart(project):
+    put(
+        project,
+        document("apart", "Fuel, fuel: its price."),
+        document("typed", "We know the price of fuel by now."),
+    )
+
+    assert found(project, "price of fuel") == ["typed", "apart"]
+
+
 def test_facets_count_all_matches_and_filters_narrow_them(project):
     def report(n):
         fields = {

@@ -37,7 +37,7 @@ def test_feedback_lifts_cranfield_and_known_items_do_not_drift(offline_project, 
     assert ndcg(offline_project, collection.tasks["cranfield"]) >= 0.42
     for task in ("two words of a title", "a whole title"):
         judged = collection.tasks[task][:60]
-        assert ndcg(offline_project, judged) >= fmean(ndcgs(plain, judged)) - 0.02, task
+        assert ndcg(offline_project, judged) >= fmean(ndcgs(plain, judged)) - 0.01, task
 
 
 def test_the_model_lifts_cranfield_further(semantic, test_data):

@@ -3,7 +3,9 @@
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -92,16 +94,13 @@ class EmbeddedIndex:
             return count(), [count((Occur.Must, _term(term))) for term in terms]
 
     def find(self, match: Match, limit: int, facets: Sequence[str]) -> Found:
-        with self._explained():
-            searcher, query = self._searcher(), _query(match)
-            order = None if match.scores else "time"
-            best = [
-                (0.0 if order else score, searcher.doc(address)["stored"][0].decode())
-                for score, address in searcher.search(query, limit, count=False, order_by_field=order).hits
-            ]
-            return Found(
-                best, facets_of(searcher.aggregate(query, terms_aggregations(facets)) if facets else {})
-            )
+        with self._explained(), ThreadPoolExecutor(1) as beside:
+            searcher, order = self._searcher(), None if match.scores else "time"
+            counting = _query(replace(match, wordings=())), terms_aggregations(facets)
+            counts = beside.submit(searcher.aggregate, *counting) if facets else None
+            hits = searcher.search(_query(match), limit, count=False, order_by_field=order).hits
+            best = [(0.0 if order else score, searcher.doc(at)["stored"][0].decode()) for score, at in hits]
+            return Found(best, facets_of(counts.result() if counts else {}))
 
     def _open(self) -> tantivy.Index:
         index = tantivy.Index.open(str(self._folder))
@@ -145,6 +144,7 @@ def _query(match: Match) -> Query:
         *(Query.boost_query(_term(term), weight) for term, weight in match.terms.items()),
         *(Query.const_score_query(_prefix(prefix), score) for prefix, score in match.prefixes.items()),
         *(Query.const_score_query(_any_tag(tags), score) for tags, score in match.bonuses),
+        *(Query.const_score_query(_phrase(terms), score) for terms, score in match.wordings),
     ]
     clauses = [(Occur.Must, Query.const_score_query(must, 0.0)) for must in musts]
     if shoulds:

@@ -17,7 +17,7 @@ from reservoir_imp.search.vectors import Vector, Vectors, open_vectors
 
 POOL = 100  # the engine's best matches, which are ranked again
 NEIGHBOURS = 30
-LEAST_COSINE = 0.35
+LEAST_COSINE = 0.3
 MOST_WEIGHT = 1000  # of a query's terms together. A term's BM25 score is under 2.2 times its weight
 # Bonuses above any BM25 score. They put an entry in the pool, and are taken off its score again.
 NEIGHBOUR_BONUS = 2.0**12

@@ -48,6 +48,7 @@ class Match:
     terms: Mapping[str, float] = field(default_factory=dict)  # each multiplies its term's BM25 score
     prefixes: Mapping[str, float] = field(default_factory=dict)  # each adds its number
     bonuses: Sequence[tuple[Tags, float]] = ()  # each adds its number
+    wordings: Sequence[tuple[Sequence[str], float]] = ()  # phrases with some of `terms`: each adds its number
 
     @property
     def scores(self) -> bool:

@@ -86,5 +86,5 @@ def _records(project: Project, entries: Entries, after: int) -> Iterator[tuple[s
         for comment in comments_on(project, [change.id for change in changes]):
             comments.setdefault(comment.entry, []).append(comment.text)
         for _, id, entry in changes:
-            yield id, entry and record_of(entry, comments.get(id, []))
+            yield id, record_of(entry, comments.get(id, [])) if entry else None
         after = changes[-1].number

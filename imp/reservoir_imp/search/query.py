@@ -24,6 +24,11 @@ class Query:
     words: int  # that are no stop words
 
     @property
+    def wording(self) -> tuple[str, ...]:
+        """The whole text as a phrase: it may be quoted from the entry that is sought."""
+        return _sequence(self.text)[:MOST_TERMS] if self.words > 1 else ()
+
+    @property
     def unfinished_term(self) -> str | None:
         return self.unfinished and stem(self.unfinished)
 

@@ -90,7 +90,7 @@ def facet_values(entry: Entry) -> dict[str, list[str]]:
     values: dict[str, Iterable[str | None]] = {
         "kind": [entry.kind],
         "author": [name.shown for name in map(read_name, entry.authors) if name],
-        "date": [entry.date and f"{entry.date.year:04}"],
+        "date": [f"{entry.date.year:04}"] if entry.date else [],
         "format": [entry.format],
         "department": [entry.department],
         "source": sources_of(entry),

@@ -132,11 +132,16 @@ def _bulk_lines(id: str, record: Record | None) -> bytes:
 def _query(match: Match) -> dict[str, Any]:
     musts = [
         *({"terms": {"tags": list(tags)}} for tags in match.required),
-        *({"match_phrase": {"text": " ".join(phrase)}} for phrase in match.phrases),
+        *map(_phrase, match.phrases),
     ]
     shoulds = [
         *({"term": {"text": {"value": term, "boost": BM25_SCALE * by}}} for term, by in match.terms.items()),
         *({"prefix": {"spellings": {"value": start, "boost": by}}} for start, by in match.prefixes.items()),
         *({"terms": {"tags": list(tags), "boost": by}} for tags, by in match.bonuses),
+        *({"constant_score": {"filter": _phrase(terms), "boost": by}} for terms, by in match.wordings),
     ]
     return {"bool": {"filter": musts, "should": shoulds, "minimum_should_match": int(bool(shoulds))}}
+
+
+def _phrase(terms: Sequence[str]) -> dict[str, Any]:
+    return {"match_phrase": {"text": " ".join(terms)}}

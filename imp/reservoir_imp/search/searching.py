@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from reservoir.access.audit import record
@@ -12,6 +13,7 @@ from reservoir_imp.entries import Entries, open_entries
 from reservoir_imp.meaning.english import RAREST, frequency
 from reservoir_imp.search.finding import (
     TIER_BONUS,
+    Meaning,
     find_ranked,
     guarded,
     meaning_of,
@@ -26,10 +28,10 @@ from reservoir_imp.search.indexing import read_index
 from reservoir_imp.search.query import Query, parse
 from reservoir_imp.search.records import TITLE_MARK, name_tag, value_tag
 from reservoir_imp.search.results import Results, hit_of
-from reservoir_imp.search.vectors import Vectors
 
 DEEPEST = 10_000
 MOST_FILTER_VALUES = 200
+WORDING_SHARE = 0.5  # of the terms' weight, for an entry that has them just as they were typed
 NAME_TIERS = {"column": 1, "table": 2}
 FINISHED_PREFIX, UNFINISHED_PREFIX = 0.01, 2.0  # the score of a longer word, if the typed one exists or not
 
@@ -58,13 +60,13 @@ def search(
         record(project, principal, "search", "marketplace", query.text)
     freshen(project, principal)
     with open_entries(project) as entries:
-        return read_index(
-            project,
-            entries,
-            lambda index: _Search(index, entries, query, guards).run(
+
+        def read(index: Index) -> Results:
+            return _Search(index, entries, query, guards).run(
                 project, required, slice(offset, offset + limit)
-            ),
-        )
+            )
+
+        return read_index(project, entries, read)
 
 
 class _Search:
@@ -73,16 +75,16 @@ class _Search:
         self._weighed = weigh(index, query.terms, guards)
 
     def run(self, project: Project, required: list[Tags], page: slice) -> Results:
-        if not self._query.terms:
-            return self._results(required, page, None)
-        with stored_vectors(project, self._entries) as vectors:
-            return self._results(required, page, vectors)
+        with stored_vectors(project, self._entries) if self._query.terms else nullcontext() as vectors:
+            if not vectors:
+                return self._results(required, page, None)
+            [asked] = vectors.model.encode([self._query.text])
+            return self._results(
+                required, page, meaning_of(vectors, asked, self._guards, widen=self._widens())
+            )
 
-    def _results(self, required: list[Tags], page: slice, vectors: Vectors | None) -> Results:
+    def _results(self, required: list[Tags], page: slice, meaning: Meaning | None) -> Results:
         query, guards = self._query, self._guards
-        meaning = vectors and meaning_of(
-            vectors, vectors.model.encode([query.text])[0], guards, widen=self._widens()
-        )
         match = self._match([*guarded(guards), *required])
         ranked, facets = find_ranked(self._index, match, query.words, meaning, page.stop, FACETS)
         highlighter = Highlighter(self._weighed.weights, query.unfinished)
@@ -101,8 +103,10 @@ class _Search:
         names = [([name_tag(kind, query.name)], TIER_BONUS * tier) for kind, tier in NAME_TIERS.items()]
         spelt = name_tag("spelt", query.text.strip().lower())  # parts the tables `a_b` and `ab`
         match = Match(required, query.phrases, self._weighed.boosts, bonuses=[*names, ([spelt], TIER_BONUS)])
-        if query.phrases:  # each of their words matches, so that a phrase of stop words does too
+        if query.phrases:  # so that the phrase alone suffices, even one of stop words
             match = replace(match, terms={query.phrases[0][0]: FINISHED_PREFIX, **match.terms})
+        if query.wording and (weight := sum(self._weighed.weights.values())):
+            match = replace(match, wordings=[(query.wording, WORDING_SHARE * weight)])
         if not query.unfinished:
             return match
         known = query.unfinished_term in self._weighed.weights

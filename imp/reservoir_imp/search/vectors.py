@@ -70,7 +70,7 @@ class Vectors:
         found = kept | dict(zip(missing, self.model.encode([texts[id] for id in missing]), strict=True))
         with self._database:
             for _, id, entry in changes:
-                self._store(id, entry and entry.guard, digests.get(id), found.get(id))
+                self._store(id, entry.guard if entry else None, digests.get(id), found.get(id))
             self._database.execute("DELETE FROM progress")
             self._database.execute("INSERT INTO progress VALUES (?, ?)", (origin, changes[-1].number))
         return len(missing)
