@@ -60,6 +60,13 @@ def current_edges(
     for job in writing:
         reads = (meant(label, nodes) for label in jobs.get(job.name, ()))
         edges.update(Edge(nodes[name], job) for name in reads if name)
+    # A table that a job loads in order to read it is its input, and a job that has left nothing is gone.
+    edges -= {
+        Edge(edge.target, edge.source)
+        for edge in edges
+        if (edge.source.kind, edge.target.kind) == ("table", "job")
+        and listed[edge.source.name].writer == "load"
+    }
     return {edge for edge in edges if edge.target.kind != "job" or edge.target in writing}
 
 
