@@ -36,7 +36,7 @@ from reservoir_planner.intents.request import Request
 from reservoir_planner.intents.searching import search
 from reservoir_planner.intents.settings import Settings, settle
 from reservoir_planner.intents.surroundings import (
-    lake_columns,
+    LakeColumns,
     require_references,
     require_writable,
     vault_may_read,
@@ -94,7 +94,7 @@ def plan(
     else:
         samples = sampling.table_samples(project, request.table, principal)
     facts = frozenset([MODELLED] if model_files(project) else [])
-    answer = plan_columns(domain, samples, request, facts, partial(lake_columns, project), solver)
+    answer = plan_columns(domain, samples, request, facts, partial(LakeColumns, project), solver)
     for step in answer.best.steps:
         require_references(project, step.operator, step.options, principal)
     return _in_project(project, answer)

@@ -56,11 +56,11 @@ def settle(
 
 def _find(reference: Reference, tables: Mapping[str, Sequence[str]], search: bool) -> str | None:
     """The table of the default name, or else the only one that has the columns."""
-    wanted = {column.lower() for column in reference.columns}
-    fit = [name for name, columns in tables.items() if wanted <= {column.lower() for column in columns}]
     if reference.default in tables:
         return reference.default
-    return fit[0] if search and len(fit) == 1 else None
+    wanted, others = {column.lower() for column in reference.columns}, tables.items() if search else ()
+    fit = [name for name, columns in others if wanted <= {column.lower() for column in columns}]
+    return fit[0] if len(fit) == 1 else None
 
 
 def _given(domain: Domain, options: Mapping[str, str]) -> dict[str, dict[str, str]]:

@@ -1,6 +1,7 @@
 """What a plan must respect in its project: who writes which table, and what the vault reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cache
 
 from reservoir.access.principal import Principal
 from reservoir.catalog import name_clash, view_files
@@ -12,9 +13,23 @@ from reservoir_planner.intents.request import Request
 from reservoir_planner.intents.sampling import table_samples
 
 
-def lake_columns(project: Project) -> dict[str, list[str]]:
-    heads = {name: project.lake.table(name).snapshot() for name in project.lake.names()}
-    return {name: [column.name for column in head.facts.columns] for name, head in heads.items() if head}
+class LakeColumns(Mapping[str, list[str]]):
+    """Each table's columns. A table is opened only when it is asked about, since a lake may have thousands."""
+
+    def __init__(self, project: Project) -> None:
+        self._lake = project.lake
+        self._head = cache(lambda name: project.lake.table(name).snapshot() if is_table_name(name) else None)
+
+    def __getitem__(self, name: str) -> list[str]:
+        if not (head := self._head(name)):
+            raise KeyError(name)
+        return [column.name for column in head.facts.columns]
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(self._head, self._lake.names())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def require_writable(project: Project, request: Request) -> None:

@@ -1,6 +1,7 @@
 """The cube flows: what each does, in business words and as job steps, and what is wrong with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from urllib.parse import quote
 
@@ -50,7 +51,7 @@ def _draw_all(found: list[FlowSummary]) -> None:
         )
         for one in found
     ]
-    grid("Flows", ["Name", "State", "Description", "Loads"], rows)
+    grid("Flows", ["Name", "State", "Description", "Loads"], rows).classes("stacked")
     for one in found:
         for text in one.mistakes[:1]:
             problem(text, one.name, page_of("flow", one.name))
@@ -102,18 +103,22 @@ def _draw_parts(parts: list[Part]) -> None:
             for part in some:
                 with tag("div", id=f"load {part.name}" if kind == "load" else str(part.name)):
                     tag("h3", part.name)
-                    for sentence in part.sentences:
-                        tag("p", sentence, "muted")
+                    with tag("ul", classes="muted").style("margin: 2px 0 0; padding-left: 18px"):
+                        for sentence in part.sentences:
+                            tag("li", sentence)
 
 
 def _draw_logical(plan: Plan) -> None:
     logical = explanation(plan).logical
-    _draw_graph("The steps of the job that a run would use now.", diagram.logical_boxes(plan))
+    kinds = {"bands": "check", "transform": "step"}  # the picture's kinds only pick its colours
+    boxes = [replace(box, kind=kinds.get(box.kind, box.kind)) for box in diagram.logical_boxes(plan)]
+    _draw_graph("The steps of the job that a run would use now.", boxes)
     _draw_parts(logical.mappings)
     with section("Job steps"):
         for step in logical.steps:
             with tag("details", id=step.name):
-                tag("summary", f"{step.name}: {step.does}")
+                with tag("summary", step.name):
+                    tag("span", f": {step.does.replace('`', '')}", "muted").style("font-weight: 400")
                 code(step.sql)
 
 
@@ -127,4 +132,4 @@ def _draw_lineage(plan: Plan) -> None:
         )
         for one in lineage_of(plan)
     ]
-    grid("Lineage", ["Table", "Column", "Made of", "Chosen by"], rows)
+    grid("Lineage", ["Table", "Column", "Made of", "Chosen by"], rows).classes("stacked")

@@ -15,7 +15,7 @@ from reservoir.web import Caller
 from reservoir_console.web.frame import Nav, page
 from reservoir_console.web.parts.controls import button, link
 from reservoir_console.web.parts.figures import ago, count, duration, moment, number
-from reservoir_console.web.parts.graph import Box, graph
+from reservoir_console.web.parts.graph import Box, pipeline
 from reservoir_console.web.parts.grid import Cell, Figure, Link, grid
 from reservoir_console.web.parts.layout import Edge
 from reservoir_console.web.parts.text import (
@@ -60,7 +60,7 @@ def _draw_all(visit: Visit, found: list[JobSummary]) -> None:
         empty("No jobs yet", advice, "schedule")
         return
     columns = ["Name", "State", "When", "Next run", "Last run", "Took", "Rows"]
-    grid("Jobs", columns, map(_job_row, found))
+    grid("Jobs", columns, map(_job_row, found)).classes("stacked")
     for job in found:
         if text := job.problem or (job.runs and job.runs[0].error):
             problem(text.splitlines()[0], job.name, page_of("job", job.name))
@@ -117,7 +117,7 @@ def _draw_summary(job: JobSummary) -> None:
         {
             "State": _badge(job.state),
             "Last run": ago(job.runs[0].started) if job.runs else "never",
-            "Next run": job.next_run and ago(job.next_run),
+            "Next run": ago(job.next_run) if job.next_run else None,
             "Rows": number(job.runs[0].rows) if job.runs else None,
         }
     )
@@ -125,14 +125,14 @@ def _draw_summary(job: JobSummary) -> None:
 
 def _draw_run(found: JobDetails) -> None:
     job, run = found.summary, found.run
-    source = f"When: {job.when}. Defined in `{job.file}`." if job.when else ""
+    source = f"Defined in `{job.file}`. When it runs: {job.when}." if job.when else ""
     if not (run or found.steps):
         return
     with section(f"Run {run.number}" if run else "Steps", source):
         if run:
             _draw_outcome(run, job)
         if 0 < len(boxes := list(_boxes(found))) <= _MOST_BOXES:
-            graph("The job's steps", boxes, _edges(found.steps))
+            pipeline("The job's steps", boxes, _edges(found.steps))
         if run and run.steps:
             rows = [
                 (
@@ -200,7 +200,7 @@ def _draw_log(lines: list[LogLine]) -> None:
             written = (
                 f"{one.time:%H:%M:%S}  {f'{one.step}: ' if one.step else ''}{one.text}" for one in lines
             )
-            code("\n".join(written)).classes("log").props.update({"role": "log", "aria-label": "Log"})
+            code("\n".join(written)).classes("log prose").props.update({"role": "log", "aria-label": "Log"})
 
 
 def _draw_runs(job: JobSummary) -> None:
@@ -215,7 +215,7 @@ def _draw_runs(job: JobSummary) -> None:
     ]
     if rows:
         with section("Runs"):
-            grid("Runs", ["Run", "Result", "Why", "Began", "Took", "Rows"], rows)
+            grid("Runs", ["Run", "Result", "Why", "Began", "Took", "Rows"], rows).classes("stacked")
 
 
 def _draw_sql(steps: list[StepDetails]) -> None:

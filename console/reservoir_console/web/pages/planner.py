@@ -1,6 +1,8 @@
 """From a table and intents to a job. All that the user has chosen is in the URL."""
 
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,12 +26,14 @@ from reservoir_planner.intents import Answer, Request, plan
 from reservoir_planner.intents.choosing import Preview, preview
 from reservoir_planner.intents.columns import Column
 from reservoir_planner.intents.domain import load_domain
-from reservoir_planner.intents.model import PERSONAL, UNKNOWN, Domain
+from reservoir_planner.intents.model import PERSONAL, UNKNOWN, Domain, Intent
+from reservoir_planner.intents.planning import wanted_intents
 from reservoir_planner.intents.report import types_report
 from reservoir_planner.task import NoPlan
 
 _WORKFLOWS, _SECONDS = 8, 5
 _LONGEST_EXAMPLE = 28
+_KNOWN_FROM = {"name": "its name", "values": "its values", "position": "its place", "declared": "the domain"}
 _STYLE = f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>"
 
 
@@ -42,15 +46,18 @@ async def planner(visit: Visit) -> None:
             if visit.who.admin:
                 link("Add a connector", "/add-connector", "primary")
         return
-    with section("1. Pick a table"), tag("div", classes="line"):
+    with section("1. Pick a table"), tag("div", classes="line").style("gap: 8px 16px"):
         table = visit.param("table").lower()
         choice = ui.select(names, label="Table", value=table if table in names else None, with_input=True)
-        choice.classes("grow").style("max-width: 400px")
+        choice.style("width: min(100%, 400px)")
         choice.on_value_change(lambda event: ui.navigate.to(url("/planner", table=event.value)))
         if table in names:
-            link("About this table", page_of("table", table), "quiet")
+            link("About this table", page_of("table", table))
     if table:
         await _Planner(visit, await visit.work(load_domain, visit.project)).build()
+    else:
+        advice = "Its columns show here, with what they seem to hold. Then say what you want, such as clean addresses."
+        empty("Start with a table", advice, "alt_route")
 
 
 class _Planner:
@@ -58,12 +65,17 @@ class _Planner:
         self._visit, self._domain = visit, domain
         self._planning = asyncio.Lock()
         self._asked = 0
+        self._readable = False
 
     async def build(self) -> None:
         with section(
             "2. Confirm its content types", "They are guessed from the columns' names and first values."
         ):
             self._columns = await self._visit.show(self._preview, self._draw_columns)
+            if not self._readable:
+                if self._visit.params("type"):
+                    link("Start afresh", url("/planner", table=self._request().table), "plain")
+                return
         with section("3. Tick what you want"):
             self._intents()
             into = field("Result table", self._visit.param("into"))
@@ -91,19 +103,22 @@ class _Planner:
         return preview(project, who, self._request())
 
     def _draw_columns(self, found: Preview) -> None:
+        self._readable = True
         rows = map(self._column_row, found.columns, found.examples)
-        grid("Columns", ["Column", "Content type", "Personal", "Known from", "Examples", ""], rows)
+        grid("Columns", ["Column", "Content type", "Personal", "Known from", "Examples", ""], rows).classes(
+            "stacked"
+        )
         for note in found.notes:
             notice(without_flags(note), "warn")
 
-    def _column_row(self, column: Column, examples: list[str]) -> list[Cell]:
+    def _column_row(self, column: Column, examples: Sequence[str]) -> list[Cell]:
         group = f" ({column.group})" if column.group not in ("", column.name) else ""
         return [
             column.name,
             None if column.type == UNKNOWN else column.type + group,
             "yes" if PERSONAL in column.attributes else None,
-            "you" if column.name in self._request().types else column.why,
-            ", ".join(one[:_LONGEST_EXAMPLE] + "…" * (len(one) > _LONGEST_EXAMPLE) for one in examples),
+            "your choice" if column.name in self._request().types else _KNOWN_FROM.get(column.why),
+            " · ".join(one[:_LONGEST_EXAMPLE] + "…" * (len(one) > _LONGEST_EXAMPLE) for one in examples),
             Action("Change", partial(self._ask_type, column)),
         ]
 
@@ -125,21 +140,21 @@ class _Planner:
             group = field("Group", "" if column.group == column.name else column.group, hint)
 
     def _intents(self) -> None:
-        async def change(name: str, ticked: bool) -> None:
-            others = [one for one in self._visit.params("intent") if one != name]
-            self._visit.remember(intent=others + [name] * ticked, pick=None)
+        async def change() -> None:
+            self._visit.remember(intent=[name for name, box in boxes.items() if box.value], pick=None)
             await self._replan()
 
+        boxes: dict[str, ui.checkbox] = {}
+        ticked: list[Intent] = []
+        with suppress(ReservoirError):  # the plan's place tells what is wrong with them
+            ticked = wanted_intents(self._domain, self._request())
+        loading = self._domain.named_intents("ingest source")  # a page names no file
         with tag("div", classes="intents", role="group", aria_label="Intents"):
-            for intent in self._domain.intents.values():
-                if intent in self._domain.named_intents("ingest source"):  # a page names no file
-                    continue
-                name = str(intent.name)
-                with ui.checkbox(value=name in self._visit.params("intent")) as box:
-                    tag("strong", name)
+            for intent in (one for one in self._domain.intents.values() if one not in loading):
+                with ui.checkbox(value=intent in ticked, on_change=change) as boxes[str(intent.name)]:
+                    tag("strong", intent.name)
                     tag("span", intent.description, "muted small")
-                box.props["aria-label"] = name
-                box.on_value_change(lambda event, name=name: change(name, event.value))
+                boxes[intent.name].props["aria-label"] = intent.name
 
     async def _name(self, into: str) -> None:
         self._visit.remember(into=into.strip())

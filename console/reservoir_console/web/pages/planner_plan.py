@@ -1,16 +1,17 @@
 """A plan as a graph, with its steps and its alternatives; or why there is none."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 
-from reservoir_console.web.parts.figures import number
-from reservoir_console.web.parts.graph import Box, graph
+from reservoir_console.web.parts.figures import count, number
+from reservoir_console.web.parts.graph import Box, pipeline
 from reservoir_console.web.parts.grid import Action, Cell, Figure, grid
-from reservoir_console.web.parts.text import Badge, empty, notice, prose, section
+from reservoir_console.web.parts.text import Badge, empty, notice, prose, section, tag
 from reservoir_console.web.urls import page_of
 from reservoir_planner.intents import Answer
 from reservoir_planner.intents.report import cost_line, masking_lines, waits
+from reservoir_planner.intents.workflow import Step, Workflow
 from reservoir_planner.task import NoPlan
 
 # The planner's remedies name the command's flags. These are the page's controls for the same.
@@ -55,30 +56,45 @@ def _draw_steps(answer: Answer) -> None:
         notice("The table meets these intents as it is, so the job would only copy it.", "good")
     boxes = [
         Box("IN", table, "table", href=page_of("table", table)),
-        *(Box(one.name, one.operator.name, "step", f"step {at}") for at, one in enumerate(steps, 1)),
+        *(Box(one.name, one.name, "step", f"cost {one.cost:g}") for one in steps),
         *[Box("OUT", target, "table", "result", tone="good")] * answer.makes_table,
     ]
-    graph("The plan", boxes, [(one, name) for name, earlier in waits(answer).items() for one in earlier])
+    pipeline("The plan", boxes, [(one, name) for name, earlier in waits(answer).items() for one in earlier])
     if steps:
-        rows = [(at, one.call, one.reason, one.cost) for at, one in enumerate(steps, 1)]
-        grid("Steps", ["Step", "Operator", "Why", "Cost"], rows)
+        rows = [(one.name, f"{one.operator.description}. {one.reason}", _inputs(one)) for one in steps]
+        grid("Steps", ["Step", "What and why", "Reads"], rows).classes("stacked")
+
+
+def _inputs(step: Step) -> str:
+    return ", ".join(
+        read if isinstance(read, str) else count(len(read), "column") for read in step.reads.values()
+    )
 
 
 def _draw_alternatives(answer: Answer, pick: Callable[[int], Awaitable[None]]) -> None:
-    calls = [[step.call for step in workflow.steps] for workflow in answer.workflows]
-    if len(calls) == 1:
+    if len(answer.workflows) == 1:
         prose("There is no other workflow." if answer.complete else "No other workflow was found in time.")
         return
-    shared = set.intersection(*map(set, calls))
+    tag("h3", "Alternatives")
     rows: list[list[Cell]] = [
         [
             f"Workflow {at + 1}",
-            "; ".join(call for call in calls[at] if call not in shared) or "No further step",
+            "; ".join(_differences(workflow, answer.workflows)) or "No further step",
             Figure(number(workflow.cost), workflow.cost),
             Badge("chosen", "good") if at == answer.picked else Action("Choose", partial(pick, at + 1)),
         ]
         for at, workflow in enumerate(answer.workflows)
     ]
-    grid("Alternatives", ["Alternative", "What sets it apart", "Cost", ""], rows)
+    grid("Alternatives", ["Alternative", "What sets it apart", "Cost", ""], rows).classes("stacked")
     if not answer.complete:
         prose("There may be more, which `reservoir plan --all` lists.").classes("muted")
+
+
+def _differences(workflow: Workflow, among: Sequence[Workflow]) -> Iterator[str]:
+    """Its steps that not all workflows have, with their columns only if those are what differs."""
+    for step in workflow.steps:
+        if not all(step.call in [one.call for one in other.steps] for other in among):
+            rivals = [one for other in among for one in other.steps if one.operator is step.operator]
+            columns = [_inputs(step)] * any(_inputs(one) != _inputs(step) for one in rivals)
+            told = ", ".join([*columns, *(f"{name}: {value}" for name, value in step.options.items())])
+            yield f"{step.name} ({told})" if told else step.name

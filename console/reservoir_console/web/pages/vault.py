@@ -11,7 +11,6 @@ from reservoir.project import Project
 from reservoir.web import Caller
 from reservoir_console.web.frame import Nav, page
 from reservoir_console.web.parts.controls import field, form, link, tabs
-from reservoir_console.web.parts.figures import count
 from reservoir_console.web.parts.graph import Box, graph
 from reservoir_console.web.parts.grid import Link, grid
 from reservoir_console.web.parts.text import Tone, empty, facts, heading, notice, section, tag
@@ -67,18 +66,24 @@ async def vault(visit: Visit) -> None:
         for view, one in model.entities.items()
     ]
     with section("Entities"):
-        grid("Entities", ["Entity", "What it holds", "Kept as"], rows)
+        grid("Entities", ["Entity", "What it holds", "Kept as"], rows).classes("stacked")
     if visit.who.admin:
         data = visit.param("check") == "data"
         with checks, section("Checks").props("id=checks"):
+            waiting = tag("p", "Checking…", "muted", role="status")
             await visit.show(partial(check, data=data), partial(_draw_findings, data))
+            waiting.delete()
 
 
 def _draw_findings(data: bool, found: tuple[list[Finding], list[str]]) -> None:
     findings, notes = found
     if not findings:
-        rows = "no orphans, overlaps or collisions" if data else "its rows are not checked yet"
-        notice(f"The model fits its tables, and {'they hold ' * data}{rows}.", "good")
+        rows = (
+            "Their rows have no orphans, overlaps or collisions."
+            if data
+            else "Their rows are not checked yet."
+        )
+        notice(f"The model fits its tables. {rows}", "good")
     tones: Mapping[str, Tone] = {"error": "bad", "warning": "warn"}
     for one in findings:
         place = f" (`{one.file}:{one.line}`)" if one.file else ""
@@ -86,7 +91,7 @@ def _draw_findings(data: bool, found: tuple[list[Finding], list[str]]) -> None:
         with notice(one.message + place + examples, tones[one.severity]):
             if one.entity:
                 link(one.entity, url("/vault", one.entity))
-    for note in notes:
+    for note in notes if data else ():
         notice(note)
     if not (data or findings):
         link("Check the rows too", "/vault?check=data#checks", "plain")
@@ -112,7 +117,10 @@ async def entity_page(visit: Visit, view: str) -> None:
     with heading(view, meaning(entity)):
         link("Query it", url("/query", table=view), "plain")
     keyed = entity if isinstance(entity, Keyed) else entity.parent
-    with section("One key's history", f"Give a key of `{keyed.view}`."):
+    shortcut = " Or follow it from the history of one of its hubs' keys." * (
+        not isinstance(keyed, Hub | Reference)
+    )
+    with section("One key's history", f"Give a key of `{keyed.view}`.{shortcut}"):
         key_form(model, keyed, [])
         examples = tag("div", classes="stack")
     with section("Definition", f"In `{entity.name.place}`."):
@@ -132,7 +140,7 @@ def _some_keys(entity: Hub | Reference, project: Project, who: Principal) -> lis
 
 
 def _draw_keys(view: str, keys: list[Key]) -> None:
-    with tag("p", classes="line").style("gap: 4px 14px"):
+    with tag("div", classes="line").style("gap: 4px 14px"):
         tag("span", "For example:" if keys else "It holds no key yet.", "muted")
         for key in keys:
             link(", ".join(key), history_url(view, key))
@@ -159,7 +167,7 @@ def _draw_definition(model: Model, entity: Entity) -> None:
             "Kind": kind_of(entity),
             "Kept as": "a table" if entity.materialize else "a view",
             "Business key": ", ".join(part_names(model, entity)) if isinstance(entity, Keyed) else None,
-            count(len(columns), "column"): ", ".join(columns) or None,
+            "Columns": ", ".join(columns) or None,
         }
     )
     if isinstance(entity, Raw):

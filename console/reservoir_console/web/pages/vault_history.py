@@ -44,7 +44,10 @@ async def history(visit: Visit, view: str) -> None:
     if not isinstance(entity, Keyed):
         raise NotFound(f"{view} has no keys of its own. Look one up in {entity.parent.view}.")
     key = visit.params("key")
-    with heading(f"{entity.name.capitalize()} {', '.join(filter(None, key))}", "Times are in UTC."):
+    with heading(
+        f"{entity.name.capitalize()} {', '.join(filter(None, key))}",
+        f"One key of `{view}`. Times are in UTC.",
+    ):
         link(f"About {view}", url("/vault", view), "plain")
     try:
         story = await visit.call(story_of, view, key) if key else None
@@ -81,7 +84,7 @@ def _draw_timeline(story: Story, skipped: int, address: str) -> None:
 
 def _draw_change(change: Change) -> None:
     with tag("li", classes=_TONES[change.kind]):
-        with tag("p", classes="line"):
+        with tag("div", classes="line"):
             tag("time", _time(change.time), datetime=change.time)
             badge(change.kind, _TONES[change.kind])
             link(change.view, url("/vault", change.view))
@@ -113,14 +116,14 @@ def _draw_related(model: Model, related: Related, itself: bool) -> None:
         cells: list[Cell] = [
             Link(", ".join(key), history_url(hub, key)) if key else None for hub, key in ends
         ]
-        onward = Link("History", history_url(own.view, linked.key)) if linked.key else None
+        onward = Link("History", history_url(own.view, linked.key)) if linked.key else ""
         return [*cells, *linked.own, *[onward] * (not itself)]
 
     lead = f"{MOST_RELATED} of those that hold now. Query `fact_{own.name}` for all." if related.more else ""
     with section("What it joins" if itself else f"Related through {own.view}", lead):
         if related.rows:
             columns = [*(role.name for role in own.roles), *own.key, *[""] * (not itself)]
-            grid(own.view, list(map(str, columns)), map(row, related.rows))
+            grid(own.view, list(map(str, columns)), map(row, related.rows), verbatim=True)
         else:
             tag("p", "No such link holds now.", "muted")
 

@@ -16,7 +16,7 @@ export default {
             </th>
           </tr></thead>
           <tbody><tr v-for="row in shown">
-            <td v-for="(cell, c) in row" :class="{ right: right.includes(c) || !columns[c], whole: cell?.whole }">
+            <td v-for="(cell, c) in row" :data-label="columns[c]" :class="{ right: right.includes(c) || !columns[c], whole: cell?.whole }">
               <span v-if="cell === null" class="null">{{ verbatim ? "null" : "" }}</span>
               <a v-else-if="cell.href" :href="cell.href">{{ cell.text }}</a>
               <span v-else-if="cell.tone" class="badge" :class="cell.tone">{{ cell.text }}</span>
