@@ -111,6 +111,19 @@ def test_a_copy_is_a_new_document_even_if_the_original_is_edited(project, docs):
     assert has_comment(project, "walrus") == [False]
 
 
+def test_comments_on_a_deleted_copy_do_not_reach_another_departments_next_copy(project, docs):
+    commented(project, docs)
+    legal = write(docs.with_name("legal") / "memo.txt", (docs / "memo.txt").read_text()).parent
+    index_folder(project, legal)
+    (docs / "memo.txt").unlink()
+    index_all(project)
+    shutil.copy(legal / "memo.txt", legal / "again.txt")
+
+    index_all(project)
+
+    assert has_comment(project, "walrus") == [False, False]
+
+
 def test_a_file_keeps_its_id_when_a_new_one_takes_its_name_and_when_its_folder_is_renamed(project, docs):
     needs_birth_times(docs)
     id = commented(project, docs)

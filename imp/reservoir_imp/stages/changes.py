@@ -20,7 +20,6 @@ _WANTED: list[type[events.FileSystemEvent]] = [
     events.FileMovedEvent,
     events.FileDeletedEvent,
     events.DirCreatedEvent,
-    events.DirAttribEvent,
     events.DirMovedEvent,
     events.DirDeletedEvent,
     events.EventsLostEvent,

@@ -5,10 +5,11 @@ import threading
 from reservoir_imp.entries import Position
 from reservoir_imp.search.indexing import update_index
 from reservoir_imp.stages.agents import Agents
-from reservoir_imp.stages.changes import WRITING, Changes
+from reservoir_imp.stages.changes import WRITING
 from reservoir_imp.stages.ledger import File, Ledger, open_ledger
 from reservoir_imp.stages.parcels import Parcels
 from reservoir_imp.stages.pipeline import STAGES, Tools, batches
+from reservoir_imp.stages.watcher import Watcher
 
 PARCEL = 32  # documents
 TICK = 0.05
@@ -19,8 +20,8 @@ PATIENCE = 1.0  # seconds for an agent to pick a parcel up
 class Dispatcher:
     """Few parcels are out at a time, and the newest files go first, so a backlog does not delay a new file."""
 
-    def __init__(self, tools: Tools, parcels: Parcels, agents: Agents, changes: Changes) -> None:
-        self._tools, self._parcels, self._agents, self._changes = tools, parcels, agents, changes
+    def __init__(self, tools: Tools, parcels: Parcels, agents: Agents, watcher: Watcher) -> None:
+        self._tools, self._parcels, self._agents, self._watcher = tools, parcels, agents, watcher
         self._most = 2 * tools.project.settings.imp.workers + 2
         self._out: dict[str, list[File]] = {}
         self._indexed: Position | None = None
@@ -53,11 +54,10 @@ class Dispatcher:
         if not (room := self._most - len(self._out)):
             return
         out = {(file.id, file.version) for files in self._out.values() for file in files}
-        restless = self._changes.restless()
+        restless = self._watcher.changes.restless()
+        newest = ledger.in_state("waiting", self._most * PARCEL + len(restless), self._watcher.unseen)
         waiting = [
-            file
-            for file in ledger.in_state("waiting", self._most * PARCEL)
-            if (file.id, file.version) not in out and file.path not in restless
+            file for file in newest if (file.id, file.version) not in out and file.path not in restless
         ]
         for files in list(batches(waiting, PARCEL))[:room]:
             self._out[name := self._parcels.pack(files)] = files
@@ -67,4 +67,4 @@ class Dispatcher:
         """A file that came back unread has changed since the scan, perhaps with no event."""
         for file in files:
             if ledger.get(file.id) == file:
-                self._changes.touch(file.path, WRITING)
+                self._watcher.changes.touch(file.path, WRITING)

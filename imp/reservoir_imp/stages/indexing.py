@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 
 from reservoir.project import Project
@@ -26,6 +27,7 @@ from reservoir_imp.stages.territory import Territory
 
 Progress = Callable[[str, int, int], None]  # a step, how much of it is done, and of how much
 BATCH = 256
+_FIRST = 1024  # topics that are learnt from fewer documents would soon be learnt, and given out, again
 _ROUNDS = 3  # for files that change while they are read
 _CONVERTERS = min(os.cpu_count() or 1, 4)
 
@@ -138,24 +140,17 @@ def _run_stages(project: Project, ledger: Ledger, files: list[File], progress: P
     from reservoir_imp.stages.pipeline import STAGES, Batch, batches, open_tools
 
     convert, *others = STAGES
+    groups, done = [*batches(files[:_FIRST], _FIRST), *batches(files[_FIRST:], BATCH)], 0
     with ThreadPoolExecutor(1) as ahead, open_tools(project, _CONVERTERS, learns=True) as tools:
-
-        def converted() -> Iterator[tuple[int, Batch]]:
-            started = None
-            for some in batches(files, BATCH):
-                still = [file for file in some if ledger.get(file.id) == file]
-                before, started = started, (len(some), ahead.submit(convert, tools, Batch(still)))
-                if before:
-                    yield before[0], before[1].result()
-            if started:
-                yield started[0], started[1].result()
-
-        done = 0
+        still_waiting = (Batch([file for file in group if ledger.get(file.id) == file]) for group in groups)
+        converting = (ahead.submit(convert, tools, batch) for batch in still_waiting)
         progress("documents", done, len(files))
-        for count, batch in converted():
+        for group, (converted, _next) in zip(groups, pairwise(chain(converting, [None])), strict=True):
+            assert converted
+            batch = converted.result()
             for stage in others:
                 batch = stage(tools, batch)
-            progress("documents", done := done + count, len(files))
+            progress("documents", done := done + len(group), len(files))
 
 
 def _finish(project: Project, progress: Progress) -> None:

@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
@@ -77,9 +77,11 @@ class Ledger:
         )
         return {os.fsdecode(path): (department, stamp) for path, department, stamp in rows}
 
-    def in_state(self, state: State, limit: int = -1) -> list[File]:
-        """Newest first."""
-        return list(self._where("state = ? ORDER BY version DESC LIMIT ?", state, limit))
+    def in_state(self, state: State, limit: int = -1, outside: Collection[str] = ()) -> list[File]:
+        """Newest first, leaving out those under the folders `outside`."""
+        bounds = [os.fsencode(folder + end) for folder in outside for end in "/0"]
+        condition = "state = ?" + " AND path NOT BETWEEN ? AND ?" * len(outside)
+        return list(self._where(f"{condition} ORDER BY version DESC LIMIT ?", state, *bounds, limit))
 
     def present(self) -> list[File]:
         return list(self._where("state != 'gone'"))

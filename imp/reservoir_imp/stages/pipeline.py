@@ -22,7 +22,7 @@ from reservoir_imp.stages.ledger import File, open_ledger
 from reservoir_imp.stages.scan import guard_of
 
 PASSING = (ReservoirError, OSError, sqlite3.Error)  # no document's fault, so the batch is tried again later
-_BATCH_BYTES = 8 * 2**20
+_BATCH_BYTES = 16 * 2**20
 log = logging.getLogger("reservoir.marketplace")
 
 

@@ -23,6 +23,7 @@ Outcome = Literal["added", "changed", "moved", "removed"]
 EVERYWHERE = "/"
 CHUNK = 256  # files to a transaction
 _TWINS = 32  # copies among which a file looks for its former self
+_MOVING = 86_400 * 10**9  # nanoseconds in which a file may be on its way to another department
 _SAVING = 5 * 10**9  # some editors take a file away for a moment when they save it
 
 
@@ -57,6 +58,7 @@ def reconcile(
         chunk = ordered[start : start + CHUNK]
         sightings = {path: sight(path, stamped) for path in chunk if (stamped := stamps[path])}
         with ledger.entries.writing():
+            territory = territory.renewed()  # a folder may have come, gone or been unmounted meanwhile
             for path, stamped in _stamps(territory, chunk).items():
                 if not stamped:
                     outcomes[_depart(ledger, ledger.at(path))] += 1
@@ -138,11 +140,21 @@ def _former_self(ledger: Ledger, territory: Territory, seen: Sighting, occupant:
         is_there or occupant.digest == seen.digest or time.time_ns() - occupant.version < _SAVING
     ):
         return occupant
-    twins = ledger.alike(seen.digest, False, _TWINS)
-    stamps = _stamps(territory, (twin.path for twin in twins))
-    left = [twin for twin in twins if not stamps.get(twin.path, True)] + ledger.alike(
-        seen.digest, True, _TWINS
-    )
+    return _twin(ledger, territory, seen)
+
+
+def _twin(ledger: Ledger, territory: Territory, seen: Sighting) -> File | None:
+    """A file with this content that has left its place. Comments reach other readers only after a likely move."""
+    living = ledger.alike(seen.digest, False, _TWINS)
+    stamps = _stamps(territory, (twin.path for twin in living))
+    left = [twin for twin in living if not stamps.get(twin.path, True)]
+    may_be_copy, department = len(left) < len(living), territory.department_of(seen.path)
+    left += [
+        twin
+        for twin in ledger.alike(seen.digest, True, _TWINS)
+        if twin.department == department
+        or not (may_be_copy or os.path.lexists(twin.path) or time.time_ns() - twin.version > _MOVING)
+    ]
     name = seen.path[seen.path.rindex("/") :]
     return min(left, key=lambda twin: not twin.path.endswith(name), default=None)
 

@@ -1,7 +1,9 @@
 """What one process of the role does. The first is the leader: it alone watches, stores, indexes and trains."""
 
+import math
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -11,7 +13,7 @@ from reservoir_imp.folders import has_had_folders, watched_folders
 from reservoir_imp.stages.chores import Chores
 
 _LOOK = 0.2  # seconds between two looks for a first folder
-_HEAD_START = 2.0  # seconds that the other roles have the processor to themselves
+_HEAD_START = 2.0  # seconds for which the other roles have the processor to themselves
 _WARMING = 15.0  # the longest that `up` waits for the models and the agents
 
 
@@ -19,11 +21,15 @@ def serve(current: Callable[[], Project], duty: Duty) -> None:
     """With a folder, it is ready once a dropped file would be quick. Without one, at once."""
     project, chores = current(), Chores(duty)
     sys.setswitchinterval(0.001)  # or each call to SQLite waits 5 ms for a thread that computes
-    _later(_WARMING if watched_folders(project) else 0, duty.ready)
-    if duty.index == 0:
-        _later(_HEAD_START, lambda: _keep_catalogue(project, duty, chores))
+    ready_anyway = threading.Timer(_WARMING if watched_folders(project) else 0, duty.ready)
+    ready_anyway.daemon = True
+    ready_anyway.start()
+    _await_folder(current, duty, _HEAD_START)
+    if duty.index == 0 and not duty.stop.is_set():
+        _keep_catalogue(current(), duty, chores)
+    _await_folder(current, duty, math.inf)
     with ExitStack() as held:
-        if _await_folder(current, duty):
+        if not duty.stop.is_set():
             from reservoir_imp.stages.working import start_working
 
             start_working(current, duty, chores, held)
@@ -32,16 +38,10 @@ def serve(current: Callable[[], Project], duty: Duty) -> None:
         chores.finish()
 
 
-def _await_folder(current: Callable[[], Project], duty: Duty) -> bool:
-    """False if the role is stopped first."""
-    if duty.index == 0 and has_had_folders(project := current()) and not watched_folders(project):
-        from reservoir_imp.stages.indexing import drop_unwatched
-
-        drop_unwatched(project)
-    while not watched_folders(current()):
-        if duty.stop.wait(_LOOK):
-            return False
-    return True
+def _await_folder(current: Callable[[], Project], duty: Duty, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not (watched_folders(current()) or time.monotonic() > deadline or duty.stop.wait(_LOOK)):
+        pass
 
 
 def _keep_catalogue(project: Project, duty: Duty, chores: Chores) -> None:
@@ -49,6 +49,7 @@ def _keep_catalogue(project: Project, duty: Duty, chores: Chores) -> None:
     from reservoir_imp.catalogue.refresh import refresh_catalogue
     from reservoir_imp.search.freshness import KEEPER
     from reservoir_imp.search.indexing import update_index
+    from reservoir_imp.stages.indexing import drop_unwatched
 
     keeping = ExitStack()  # for as long as the process lives
 
@@ -58,11 +59,7 @@ def _keep_catalogue(project: Project, duty: Duty, chores: Chores) -> None:
         if not project.state.address(KEEPER):  # from now on, searches over HTTP leave this work to us
             keeping.enter_context(project.state.announce(KEEPER, "here"))
 
+    if has_had_folders(project) and not watched_folders(project):  # no scan will see that the last has gone
+        drop_unwatched(project)
     chores.repeat("catalogue", refresh, pause=0.5, rest=4)
     chores.repeat("profiles", lambda: update_profiles(project, duty.stop), pause=5, rest=10)
-
-
-def _later(seconds: float, deed: Callable[[], None]) -> None:
-    timer = threading.Timer(seconds, deed)
-    timer.daemon = True
-    timer.start()

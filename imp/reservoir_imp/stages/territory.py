@@ -18,12 +18,17 @@ class Territory:
     def __init__(self, project: Project, ledger: Ledger) -> None:
         folders = read_folders(project)
         self.roots = {str(path): department for department, path in folders.watched.items()}
-        self._ledger, self._mounts = ledger, ledger.mounts()
+        self._project, self._ledger, self._mounts = project, ledger, ledger.mounts()
         self._departments: dict[str, str | None] = dict.fromkeys(map(str, folders.excluded))
         self._departments |= {**self.roots, str(own_data(project)): None}
         anchors = [path for path in {*self.roots, *self._mounts} if self.department_of_folder(path)]
         # What the index holds below these stays as it is.
         self.unseen = {path: why for path in anchors if (why := self._absence(path))}
+
+    def renewed(self) -> "Territory":
+        now = Territory(self._project, self._ledger)
+        now.unseen |= self.unseen
+        return now
 
     def department_of(self, path: str) -> str | None:
         """None if a file at this path is no document."""

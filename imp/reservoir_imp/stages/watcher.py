@@ -20,6 +20,7 @@ class Watcher:
     def __init__(self, current: Callable[[], Project], duty: Duty) -> None:
         self._current, self._duty = current, duty
         self.changes = Changes(own_data(current()))
+        self.unseen: list[str] = []  # folders that were away at the last full scan
         self._marks: dict[str, tuple[str, str | None]] = {}  # each folder's department and identity
         self._blind: dict[str, str] = {}  # why a folder has no watch
         self._reported: dict[str, str] = {}
@@ -41,14 +42,12 @@ class Watcher:
         with open_ledger(project) as ledger:
             territory = Territory(project, ledger)
             took = self._scan(ledger, territory, [EVERYWHERE])
+        self.unseen = list(territory.unseen)
         self._due = time.monotonic() + max(FULL_SCAN, REST * took)
         unseen = {
             shown(path): f"{why} Its documents stay as they were." for path, why in territory.unseen.items()
         }
         self._report(self._blind | unseen | folders.refused)
-
-    def close(self) -> None:
-        self._rewatch({})
 
     def _scan(self, ledger: Ledger, territory: Territory, tops: Iterable[str]) -> float:
         """Returns the seconds of the survey. A path that is still changing will have its own turn."""

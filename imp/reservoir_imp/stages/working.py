@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reservoir.project import Project
 from reservoir.roles import Duty
+from reservoir_imp.comments import comments_on
 from reservoir_imp.meaning.analyst import Analyst
 from reservoir_imp.model import Entry
 from reservoir_imp.search.indexing import update_vectors
@@ -28,7 +29,7 @@ def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, he
     if duty.index == 0:
         held.enter_context(project.state.announce("marketplace", str(os.getpid())))  # readers may rely on us
         watcher = Watcher(current, duty)
-        dispatcher = Dispatcher(tools, parcels, agents, watcher.changes)
+        dispatcher = Dispatcher(tools, parcels, agents, watcher)
         chores.repeat("scan", watcher.scan_everything, pause=0.25)
         chores.repeat("watch", watcher.scan_changes, TICK)
         chores.repeat("index", lambda: dispatcher.dispatch(duty.stop), pause=0)
@@ -57,5 +58,6 @@ def _warm(tools: Tools) -> None:
     )
     with suppress(*PASSING):
         list(tools.converters.convert([Path("/dev/null")] * _CONVERTERS))
+        comments_on(tools.project, [])  # the index reads them
         for stage in STAGES[1:-1]:
             stage(tools, batch)
