@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from playwright.sync_api import Page, sync_playwright
 from starlette.routing import compile_path
 
-from benchmarks.clients import require, run_reservoir
+from benchmarks.clients import PROGRAM, require
 from benchmarks.imp_corpus import Corpus
 from benchmarks.options import keep_option, output_option, save, size_option
 from benchmarks.scratch import scratch_folder
@@ -27,7 +28,6 @@ from reservoir.loading import find_inputs, load
 from reservoir.progress import note
 from reservoir.project import SETTINGS_FILE, Project, open_project
 from reservoir_console.output import print_grid
-from reservoir_deploy.scaffold import init_project
 from reservoir_deploy.stack import running
 from reservoir_imp.catalogue.refresh import refresh_catalogue
 from reservoir_imp.entries import open_entries
@@ -94,8 +94,9 @@ def pages(tables: int, documents: int, rounds: int, keep: Path | None, output: P
 
 def _filled(root: Path, tables: int, documents: int) -> Project:
     note(f"Running the demo, then adding {tables:,} tables and {documents:,} documents")
+    demo = subprocess.run([PROGRAM, "demo", root], capture_output=True, text=True, check=False)
+    require(demo.returncode, 0, f"{demo.stderr}The demo's exit status")
     with scratch_folder() as folder:
-        run_reservoir(init_project(folder), "demo", str(root))
         project, file = open_project(root), folder / "rows.parquet"
         pq.write_table(pa.table({f"column{number}": range(100) for number in range(20)}), file)
         add_user(project, OWNER, READER)

@@ -17,7 +17,7 @@ def run(project: Project, duty: Duty) -> None:
     app = console_app(project)
     calm_collector()
     threading.Thread(target=_keep_tails_warm, args=(project, duty), daemon=True).start()
-    threading.Thread(target=_prepare_pages, args=(duty,), daemon=True).start()
+    threading.Thread(target=_prepare_pages, args=(duty,)).start()
     serve(app, duty)
 
 

@@ -121,7 +121,8 @@ def _add_jobs(project: Project, found: Survey) -> None:
 
 
 def _failure(problem: Problem, found: Survey) -> Failure:
-    names = (problem.part, (problem.part or "").removeprefix("jobs/").rpartition(".")[0])
+    part = problem.part or ""
+    names = (part.removeprefix("connector "), part.removeprefix("jobs/").rpartition(".")[0])
     kind = _PARTS.get(problem.role)
     node = next((node for node in found.nodes if node.kind == kind and node.name in names), None)
     return Failure(node or ", ".join(filter(None, [problem.role, problem.part])), problem.problem)

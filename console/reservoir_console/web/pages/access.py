@@ -12,6 +12,7 @@ from reservoir.access.audit import Event, read_audit
 from reservoir.access.principal import OWNER, Principal
 from reservoir.access.rights import rights_of
 from reservoir.access.terms import Grant, is_guard
+from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.web import Admin, Caller
 from reservoir_console.web.frame import Nav, page
@@ -90,6 +91,8 @@ async def list_grants(visit: Visit) -> None:
 
 def _ask_for_grant(visit: Visit, region: Region[Any]) -> None:
     async def add() -> None:
+        if not (grantee.value.strip() and resource.value.strip()):
+            raise ReservoirError("Name who gets the grant, and what it is on.")
         await visit.call(grants.grant, grantee.value.strip(), resource.value.strip(), terms())
         box.close()
         await region.refresh()

@@ -1,8 +1,7 @@
 """A form made from a connector class's own settings."""
 
-from collections.abc import Awaitable
 from dataclasses import MISSING
-from typing import Any, TypeVar
+from typing import Any
 
 from nicegui import ui
 
@@ -10,17 +9,16 @@ from reservoir.errors import ReservoirError
 from reservoir.keys import BadKeys, Definition, Secret
 from reservoir.web import Admin
 from reservoir_connectors.cluster.managing import add_connector
-from reservoir_connectors.configs import connector_classes, definitions, find_class, parse_config
+from reservoir_connectors.configs import connector_classes, definitions, find_class
 from reservoir_connectors.hiding import is_secret_key
 from reservoir_console.web.frame import page
 from reservoir_console.web.pages.connectors import short_class
-from reservoir_console.web.parts.controls import button, field, form, link, toast
+from reservoir_console.web.parts.controls import field, form, link
 from reservoir_console.web.parts.text import heading, icon, section, tag
 from reservoir_console.web.readings import CONNECTORS
 from reservoir_console.web.urls import url
 from reservoir_console.web.visit import Visit
 
-T = TypeVar("T")
 _SPOOL = "With the keys of the SpoolDir connector"
 # What the classes that ship with us are for, by their entry points.
 _PURPOSES = {
@@ -90,7 +88,6 @@ class _Form:
                         "One key=value on each line, as for transforms and converters."
                     )
         with buttons:
-            button("Check", self._check)
             link("Cancel", "/connectors", "quiet")
 
     def _field(self, one: Definition) -> None:
@@ -114,26 +111,18 @@ class _Form:
             **{key.strip(): text.strip() for key, _, text in lines},
         }
 
-    async def _check(self) -> None:
-        await self._marking(self._visit.work(parse_config, self._keys(), self._visit.project.root))
-        toast("The settings are valid. Nothing is added yet.")
-
     async def _add(self) -> None:
-        name = await self._marking(self._visit.call(add_connector, self._keys()))
+        try:
+            name = await self._visit.call(add_connector, self._keys())
+        except ReservoirError as error:
+            self._mark(error.faults if isinstance(error, BadKeys) else {})
+            raise
         CONNECTORS.forget()
         ui.navigate.to(url("/connectors", name))
 
-    async def _marking(self, attempt: Awaitable[T]) -> T:
-        """Each fault is shown at its field too."""
-        faults: dict[str, str] = {}
-        try:
-            return await attempt
-        except BadKeys as error:
-            faults = error.faults
-            raise
-        finally:
-            for key, one in self._fields.items():
-                fault = f"This {faults[key]}".replace("`", "") if key in faults else None
-                one.props.update({"error": bool(fault), "error-message": fault})
-                if fault and self._more in one.ancestors():
-                    self._more.props["open"] = True
+    def _mark(self, faults: dict[str, str]) -> None:
+        for key, one in self._fields.items():
+            fault = f"This {faults[key]}".replace("`", "") if key in faults else None
+            one.props.update({"error": bool(fault), "error-message": fault})
+            if fault and self._more in one.ancestors():
+                self._more.props["open"] = True

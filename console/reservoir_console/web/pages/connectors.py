@@ -9,6 +9,7 @@ from reservoir.web import Admin
 from reservoir_connectors.cluster import managing
 from reservoir_connectors.cluster.entries import Target
 from reservoir_connectors.cluster.managing import Connectors, Described
+from reservoir_connectors.cluster.overview import Status
 from reservoir_console.web.frame import Nav, page
 from reservoir_console.web.parts.controls import button, confirm, link, tabs
 from reservoir_console.web.parts.figures import ago, moment, number
@@ -55,6 +56,9 @@ def _draw_all(found: Connectors) -> None:
         return
     if found.outage:
         notice(f"This is what this host last saw. {found.outage}", "warn")
+    for name, one in found.by_name.items():
+        for text in one.status.problems[:1]:
+            problem(text, name, page_of("connector", name))
     rows = [
         (
             Link(name, page_of("connector", name)),
@@ -68,9 +72,6 @@ def _draw_all(found: Connectors) -> None:
         for name, one in found.by_name.items()
     ]
     grid("Connectors", ["Name", "State", "Class", "Topics", "Rows sent", "Lag", "Last success"], rows)
-    for name, one in found.by_name.items():
-        for text in one.status.problems[:1]:
-            problem(text, name, page_of("connector", name))
 
 
 @page("/connectors/{name:path}", "Connector", rule=Admin, nav="/connectors")
@@ -91,22 +92,26 @@ async def connector(visit: Visit, name: str) -> None:
         )
 
     def draw(one: Described) -> None:
-        with heading(name, f"A {'sink' if one.is_sink else 'source'} of the class {short_class(one.kind)}."):
+        lead = f"A {'sink' if one.is_sink else 'source'} of the class {short_class(one.kind)}."
+        with heading(name, lead if one.kind else "Its file is not valid."):
             if one.status.target == "running":
                 button("Pause", partial(aim, "paused"), picture="pause")
             else:
                 button("Resume", partial(aim, "running"), "primary", "play_arrow")
             button("Remove", ask_to_remove, picture="delete")
-        _draw_status(one)
-        _draw_topics(visit, one)
-        with section("Settings", "Secrets are hidden. To change a setting, edit its file in `connectors/`."):
-            grid("Settings", ["Key", "Value"], one.keys.items())
+        _draw_status(one.status)
+        if one.keys:
+            _draw_tasks(one.status)
+            _draw_topics(visit, one)
+            with section(
+                "Settings", "Secrets are hidden. Settings are edited in the file, in `connectors/`."
+            ):
+                grid("Settings", ["Key", "Value"], one.keys.items())
 
     region = await visit.show(lambda project, _: CONNECTORS(project).named(name), draw, every=2)
 
 
-def _draw_status(one: Described) -> None:
-    status = one.status
+def _draw_status(status: Status) -> None:
     for text in status.problems:
         problem(text)
     stats(
@@ -117,6 +122,9 @@ def _draw_status(one: Described) -> None:
             "Last success": ago(status.last_success) if status.last_success else "never",
         }
     )
+
+
+def _draw_tasks(status: Status) -> None:
     with section("Tasks"):
         tasks = [(f"Task {task.id}", Badge(task.state), task.worker, task.rows_sent) for task in status.tasks]
         grid("Tasks", ["Task", "State", "Worker", "Rows sent"], tasks)

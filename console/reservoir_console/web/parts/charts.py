@@ -10,6 +10,8 @@ Axis = Literal["category", "value", "time"]
 _COLOURS = ["#2f86d6", "#d9772b", "#2a9d78", "#a267d4", "#d45578", "#7f8b99"]
 _TEXT = {"color": "var(--muted)", "fontFamily": "Roboto, sans-serif"}
 _LINE = {"lineStyle": {"color": "var(--line)"}}
+_ROUNDED = """(value) => [value].flat().map((one) => one?.toLocaleString("en",
+    Math.abs(one) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 }) ?? "null").join(" · ")"""
 
 
 def chart(
@@ -42,7 +44,8 @@ def chart(
             "confine": True,
             "backgroundColor": "var(--card)",
             "borderColor": "var(--line)",
-            "textStyle": {"color": "var(--text)"},
+            "textStyle": {**_TEXT, "color": "var(--text)"},
+            ":valueFormatter": _ROUNDED,
         },
         "xAxis": {
             "type": axis,

@@ -110,4 +110,10 @@ def confirm(question: str, effect: str, label: str, act: Act) -> None:
 
 def toast(text: str, *, failed: bool = False) -> None:
     """A failure stays until it is closed."""
-    ui.notify(text, timeout=0 if failed else 4000, close_button=failed and "Close", classes="toast")
+    ui.notify(
+        text,
+        position="bottom-right",
+        timeout=0 if failed else 4000,
+        close_button=failed and "Close",
+        classes="toast",
+    )

@@ -57,7 +57,7 @@ def graph(label: str, boxes: Sequence[Box], edges: Iterable[Edge]) -> ui.element
         touching[source].append(path)
         touching[target].append(path)
     # The boxes shrink with the page, down to a width at which they can still be read.
-    extent = f"max-width: {width * 1.25}px; min-width: {width * 0.8}px; height: {height}px"
+    extent = f"max-width: {width * 1.25}px; min-width: {width * 0.86}px; height: {height}px"
     with tag("div", classes="graph", role="group", aria_label=label, tabindex=0) as element:
         canvas = tag("div").style(extent)
     with canvas:
