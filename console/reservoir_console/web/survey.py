@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from reservoir.access.principal import OWNER, Principal
 from reservoir.access.rights import rights_of
@@ -21,7 +21,13 @@ from reservoir_imp.catalogue.graph import lineage_graph, node_of
 
 T = TypeVar("T")
 # Which kind of node a role means when it reports on a part.
-_PARTS = {"persister": "topic", "upkeep": "table", "jobs": "job", "connect": "connector", "vault": "view"}
+_PARTS: dict[str, Literal["connector", "job", "table", "topic", "view"]] = {
+    "connect": "connector",
+    "jobs": "job",
+    "persister": "topic",
+    "upkeep": "table",
+    "vault": "view",
+}
 
 
 @dataclass(frozen=True)
@@ -123,8 +129,8 @@ def _add_jobs(project: Project, found: Survey) -> None:
 def _failure(problem: Problem, found: Survey) -> Failure:
     part = problem.part or ""
     names = (part.removeprefix("connector "), part.removeprefix("jobs/").rpartition(".")[0])
-    kind = _PARTS.get(problem.role)
-    node = next((node for node in found.nodes if node.kind == kind and node.name in names), None)
+    meant = (Node(_PARTS[problem.role], name) for name in names if problem.role in _PARTS)
+    node = next((node for node in meant if node in found.nodes), None)
     return Failure(node or ", ".join(filter(None, [problem.role, problem.part])), problem.problem)
 
 

@@ -100,7 +100,8 @@ class Cluster:
     def describe_all(self, names: list[str]) -> dict[str, Topic]:
         """Those of these topics that exist, in one request."""
         topics = {}
-        with self.errors(f"describe topic {', '.join(names)}"):
+        which = f"topic {', '.join(names)}" if len(names) < 10 else f"{len(names):,} topics"
+        with self.errors(f"describe {which}"):
             answers = self.admin.describe_topics(TopicCollection(names), request_timeout=TIMEOUT)
             for name, answer in answers.items():
                 # Raising it would make a cycle, which keeps this client alive until the collector runs.

@@ -189,8 +189,9 @@ async def _browse_tables(visit: Visit, editor: _Editor) -> None:
         visit.remember(table=table)
         await region.refresh()
 
-    finder = field("Find a table").on_value_change(lambda: region.refresh())
-    region = Region(visit, load, draw, every=5)
+    finder: ui.input = field("Find a table")
+    region: Region[tuple[list[Listed], bool]] = Region(visit, load, draw, every=5)
+    finder.on_value_change(region.refresh)
     await region.refresh()
 
 

@@ -33,7 +33,7 @@ def lay_out(nodes: Sequence[Hashable], edges: Iterable[Edge]) -> Layout:
     order = {node: number for number, node in enumerate(nodes)}
     given = list(dict.fromkeys(edge for edge in edges if edge[0] != edge[1] and order.keys() >= set(edge)))
     column = _columns(nodes, given)
-    chains = {edge: _chain(*sorted(edge, key=column.__getitem__), column) for edge in given}
+    chains = {edge: _chain(edge, column) for edge in given}
     links = list(dict.fromkeys(link for chain in chains.values() for link in pairwise(chain)))
     column |= {end: end.column for _, end in links if isinstance(end, _Bend)}
     height: dict[Hashable, float] = {}
@@ -48,7 +48,8 @@ def lay_out(nodes: Sequence[Hashable], edges: Iterable[Edge]) -> Layout:
     return Layout(places, routes, max(column.values(), default=-1) + 1, rows)
 
 
-def _chain(left: Hashable, right: Hashable, column: dict[Hashable, int]) -> list[Hashable]:
+def _chain(edge: Edge, column: dict[Hashable, int]) -> list[Hashable]:
+    left, right = sorted(edge, key=column.__getitem__)
     return [left, *(_Bend(left, between) for between in range(column[left] + 1, column[right])), right]
 
 
