@@ -11,6 +11,9 @@ from reservoir.access.principal import OWNER
 from reservoir.access.rights import rights_of
 from reservoir.errors import Forbidden
 from reservoir.jobs.launch import launch
+from reservoir.registry import routes as registry
+from reservoir.web import rule_of
+from reservoir_connectors.rest import connectors, plugins
 from reservoir_console.app import console_app
 from topics import make_feed, nested, record_schema
 from vaults import actions, load_rows, write_model
@@ -128,6 +131,11 @@ def test_the_planner_samples_only_what_is_granted(project, alice):
     intent = client.get("/api/plan/intents").json()[0]["name"]
 
     assert client.post("/api/plan", json={"table": "staff", "intents": [intent]}).status_code == 403
+
+
+def test_connectors_and_the_registry_are_for_administrators():
+    for router in (connectors.router, plugins.router, registry.router):
+        assert {rule_of(route) for route in router.routes} == {"admin"}
 
 
 def test_tails_keys_rejects_and_latest_rows_follow_the_grant(make_project):

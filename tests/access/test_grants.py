@@ -192,6 +192,15 @@ def test_folders_and_projects_are_granted_whole(project, alice):
         alice.gets("folder:HR", where="true")
 
 
+def test_a_table_that_is_named_like_a_view_of_duckdb_is_read_as_granted(project, alice):
+    load_rows(project, "pg_settings", [{"name": "ours"}])
+    alice.gets("pg_settings", columns=("name",))
+
+    assert (
+        alice.values("from pg_settings") == alice.values("select max(name) from pg_settings") == [("ours",)]
+    )
+
+
 def test_listings_and_hints_name_only_what_is_granted(project, alice):
     load_rows(project, "stiff", [{"pin": 1}])
     alice.gets("staff", columns=("id",))

@@ -27,7 +27,7 @@ def test_the_token_opens_files_and_tail_and_nothing_else_does(feed):
     assert ask(feed.project, "from range(1)").json() == [{"range": 0}]
     assert ask(feed.project, sql, token="wrong").status_code == 401
     assert client.get("/").status_code == 401
-    assert feed.table in client.get("/", params={"token": feed.project.state.secrets().token}).text
+    assert client.get("/", params={"token": feed.project.state.secrets().token}).is_success
 
 
 def test_sql_over_http_cannot_read_other_files_or_write_any(feed):

@@ -87,6 +87,7 @@ def test_accepted_connections_send_without_delay(web):
 
 
 def test_a_token_in_a_url_is_not_logged(web, caplog):
+    caplog.set_level(logging.DEBUG, "httpx2")  # a webhook in an earlier test may have silenced it
     with caplog.at_level(logging.DEBUG):
         assert web.get(f"/?token={TOKEN}").is_success
     assert {each.name for each in caplog.records if TOKEN in each.getMessage()} == {"httpx2"}  # the client

@@ -84,6 +84,7 @@ class Resources:
                 shown = f"SELECT {select_list(reading.shown)} FROM ({scans.no_rows(reading.columns)})"
                 self._types[label] = _described(own_rows(reading.shown, shown))
             else:
+                self.relations.override_built_ins(label)
                 rows = self.relations.binding(
                     lambda: self.relations.database.sql(f"FROM {self.source(label)}")
                 )

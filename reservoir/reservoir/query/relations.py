@@ -76,6 +76,7 @@ class Relations:
     def prepared(self, sql: str) -> str:
         """Define all that one SELECT reads, and give the SQL to run in its place. Call it once."""
         self.database.begin()  # `now()` must be the same when files are chosen and when they are read
+        self.override_built_ins(sql)
         sql = without_at(self.database, sql)
         self.binding(lambda: self.database.sql(sql))
         self.fill_in(sql)
