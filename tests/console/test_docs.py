@@ -38,7 +38,7 @@ def test_every_command_is_documented():
     assert [
         name
         for name in names
-        if not re.search(rf"(`|reservoir |table |connect |job |flow |vault |make ){name}\b", manual)
+        if not re.search(rf"(`|reservoir |table |connect |job |flow |vault |sandbox |make ){name}\b", manual)
     ] == []
 
 

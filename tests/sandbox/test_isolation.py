@@ -70,8 +70,8 @@ def test_a_project_that_lies_among_the_programs_is_hidden(tmp_path, monkeypatch)
 def test_listeners_outside_are_out_of_reach(project):
     abstract = f"\0{unique('listener')}"
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.create_server(abstract, family=socket.AF_UNIX):
-        targets = [("AF_INET", tcp.getsockname()), ("AF_UNIX", abstract)]
-        code = f"import socket\nfor kind, to in {targets}: print(socket.socket(getattr(socket, kind)).connect_ex(to) == 0)"
+        targets = [(socket.AF_INET.value, tcp.getsockname()), (socket.AF_UNIX.value, abstract)]
+        code = f"from socket import *\nfor kind, to in {targets}: print(socket(kind).connect_ex(to) == 0)"
 
         assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "True"]
         assert python(project, code).split() == ["False", "False"]

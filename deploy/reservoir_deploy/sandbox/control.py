@@ -130,12 +130,15 @@ def execute(project: Project, principal: Principal, name: str, command: Sequence
             connection.shutdown(socket.SHUT_RDWR)
 
 
-def notebook_link(project: Project, principal: Principal, name: str) -> str:
-    """It holds no secret: a browser must be signed in to the console, and is sent there if it is not."""
+def notebook_link(project: Project, principal: Principal, name: str, console_host: str | None = None) -> str:
+    """It holds no secret: a browser must be signed in to the console, and is sent there if it is not.
+
+    A session counts only under the name by which the browser knows the console, `console_host`.
+    """
     _require_running(project, principal, name)
     if not (warden := find_warden(project.state, name)):
         raise Unavailable(f"Sandbox {name} has just stopped. Try again.")
-    return f"http://{LOOPBACK}:{warden.port}/lab"
+    return f"http://{'localhost' if console_host == 'localhost' else LOOPBACK}:{warden.port}/lab"
 
 
 def change_packages(

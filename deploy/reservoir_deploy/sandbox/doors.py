@@ -81,7 +81,7 @@ class ByConsole:
         self._call("GET", "notebook")
         return _ssh_config(self.name, "--url", self.url)
 
-    def _call(self, method: str, route: str, body: object = None) -> Any:
+    def _call(self, method: str, route: str, body: Any = None) -> Any:
         import requests
 
         try:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Body, WebSocket
+from fastapi import APIRouter, Body, Request, WebSocket
 from starlette.concurrency import run_in_threadpool
 
 from reservoir.errors import ReservoirError
@@ -20,8 +20,8 @@ def shell_router(project: Project) -> APIRouter:
     router = APIRouter(prefix="/api/sandboxes/{name}")
 
     @router.get("/notebook")
-    def notebook(name: str, who: Caller) -> dict[str, str]:
-        return {"url": control.notebook_link(project, who, name)}
+    def notebook(name: str, who: Caller, request: Request) -> dict[str, str]:
+        return {"url": control.notebook_link(project, who, name, request.url.hostname)}
 
     @router.post("/packages")
     def packages(
