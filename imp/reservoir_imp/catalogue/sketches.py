@@ -41,7 +41,7 @@ class Counts(NamedTuple):
     def at(self, shares: Array) -> Array:
         """The least values that these shares of all values do not exceed."""
         reached = np.cumsum(self.counts)
-        return np.take(self.values, np.searchsorted(reached, np.ceil(shares * reached[-1])))
+        return np.asarray(self.values[np.searchsorted(reached, np.ceil(shares * reached[-1]))])
 
     def thinned(self) -> "Counts":
         """With fewer values, of the same total. No rank moves by more than half of 1 / POINTS of it."""
