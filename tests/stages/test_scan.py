@@ -9,7 +9,8 @@ import pytest
 from reservoir.access.principal import OWNER
 from reservoir_imp.comments import add_comment, list_comments
 from reservoir_imp.entries import open_entries
-from reservoir_imp.stages import territory
+from reservoir_imp.search.indexing import update_index
+from reservoir_imp.stages import indexing, territory
 from reservoir_imp.stages.disk import birth
 from reservoir_imp.stages.indexing import forget_folder, index_all, index_folder, rebuild
 from reservoir_imp.stages.ledger import open_ledger
@@ -229,6 +230,18 @@ def test_the_scan_of_one_path_lists_no_other_folder(project, docs, monkeypatch):
     with open_ledger(project) as ledger:
         assert survey(ledger, territory.Territory(project, ledger), str(dropped)) == {str(dropped)}
     assert str(docs) not in listed
+
+
+def test_a_long_run_makes_documents_searchable_before_it_ends(project, docs, monkeypatch):
+    for number in range(4):
+        write(docs / f"{number}.txt", f"Gramophone number {number}.")
+    monkeypatch.setattr(indexing, "_FIRST", 2)
+    monkeypatch.setattr(indexing, "update_index", lambda project: None)
+
+    with project.state.announce("marketplace", "0"):  # so that a search leaves the index as it is
+        update_index(project)
+        index_folder(project, docs)
+        assert len(hits(project)) == 5
 
 
 def test_after_any_changes_the_index_matches_the_folders_and_files_keep_their_ids(project, tmp_path):

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -20,6 +21,7 @@ from reservoir_imp.folders import (
     stop_watching,
 )
 from reservoir_imp.search.indexing import rebuild_index, update_index, update_vectors
+from reservoir_imp.stages.follower import follower
 from reservoir_imp.stages.ledger import File, Ledger, open_ledger
 from reservoir_imp.stages.reports import count_unread
 from reservoir_imp.stages.scan import EVERYWHERE, reconcile, requeue, survey, with_displaced
@@ -114,7 +116,8 @@ def _index(project: Project, folders: dict[str, Path], top: str, progress: Progr
             )  # the fault may have passed
         for _ in range(_ROUNDS):
             if waiting := _within(ledger.in_state("waiting"), territory, top):
-                _run_stages(project, ledger, waiting[::-1], progress)
+                with follower(project) if len(waiting) > _FIRST else nullcontext(lambda: None) as on_stored:
+                    _run_stages(project, ledger, waiting[::-1], progress, on_stored)
                 restless = _within(ledger.in_state("waiting"), territory, top)
                 reconcile(ledger, territory, [file.path for file in restless])
         states = sum((count for name, count in ledger.counts().items() if name in folders), Counter[str]())
@@ -135,7 +138,9 @@ def _within(files: list[File], territory: Territory, top: str) -> list[File]:
     return [file for file in files if file.path.startswith(below) and not territory.is_unseen(file.path)]
 
 
-def _run_stages(project: Project, ledger: Ledger, files: list[File], progress: Progress) -> None:
+def _run_stages(
+    project: Project, ledger: Ledger, files: list[File], progress: Progress, on_stored: Callable[[], None]
+) -> None:
     """Oldest first, where `up` takes the newest first, so the two share the work. Conversion runs a batch ahead."""
     from reservoir_imp.stages.pipeline import STAGES, Batch, batches, open_tools
 
@@ -150,6 +155,7 @@ def _run_stages(project: Project, ledger: Ledger, files: list[File], progress: P
             batch = converted.result()
             for stage in others:
                 batch = stage(tools, batch)
+            on_stored()
             progress("documents", done := done + len(group), len(files))
 
 
