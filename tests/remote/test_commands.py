@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from granting import User
 from remote_lakes import RemoteLake, query, refusal
 from reservoir import ReservoirError
 from reservoir.access.principal import TOKEN_HOLDER
@@ -92,6 +93,8 @@ def test_a_query_larger_than_the_cache_may_stop_early_or_come_over_http(s3, sale
     assert len(query(project, "select amount from sales limit 1")) == 1
     with run_query(project, TOTAL, TOKEN_HOLDER) as result:
         assert result.arrow().to_pylist() == [{"n": 12, "total": 66}]
+    (alice := User(project)).gets("sales", where="amount > 9")
+    assert alice.rows(TOTAL) == [{"n": 2, "total": 21}]
 
 
 def test_the_cache_takes_only_matching_files_and_drops_the_oldest(s3, sales, tmp_path):
