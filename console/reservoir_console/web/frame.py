@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from nicegui import Client, background_tasks, ui
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
-from reservoir.access.principal import require_admin
+from reservoir.access.principal import Principal, require_admin
 from reservoir.errors import Forbidden, NotFound, ReservoirError
-from reservoir.web import Admin, Caller
+from reservoir.project import Project
+from reservoir.web import Admin, Caller, signed_in
 from reservoir_console.web.parts.controls import link, toast
 from reservoir_console.web.parts.text import UNEXPECTED, explain, heading, icon, problem, tag
 from reservoir_console.web.visit import Visit
@@ -26,6 +28,7 @@ ICON = (
 )
 _STYLE = f"<style>{Path(__file__).with_name('style.css').read_text()}</style>"
 _PATIENCE = 0.5  # seconds, after which a page is sent as far as it is built, and the rest follows
+_COUNT_SECONDS = 4
 _THEME_COOKIE = "reservoir-theme"
 _SWITCH_THEME = f"""() => {{
     setDark(!Quasar.Dark.isActive);
@@ -40,6 +43,7 @@ class Nav:
     group: Group
     order: int
     icon: str  # of Material Icons
+    waiting: Callable[[Project, Principal], int] | None = None  # counts what a user has to answer there
 
 
 @dataclass(frozen=True)
@@ -130,16 +134,30 @@ def _navigation(visit: Visit, current: Page) -> None:
 
 def _entries(group: Group, visit: Visit, current: str) -> None:
     entries = sorted(
-        (page.nav.order, page.title, page.path, page.nav.icon)
+        (page.nav.order, page.title, page.path, page.nav)
         for page in PAGES.values()
         if isinstance(page.nav, Nav) and page.nav.group == group and (visit.who.admin or not page.for_admins)
     )
     if entries and group:
         tag("p", group, "group")
-    for _, title, path, picture in entries:
+    for _, title, path, nav in entries:
         with tag("a", classes="entry", href=path, aria_current="page" if path == current else None):
-            icon(picture)
+            icon(nav.icon)
             tag("span", title)
+            if nav.waiting:
+                _keep_count(visit, nav.waiting)
+
+
+def _keep_count(visit: Visit, waiting: Callable[[Project, Principal], int]) -> None:
+    def counted() -> int:
+        who = signed_in(visit.project, visit.client.request.scope)
+        return waiting(visit.project, who) if who else 0
+
+    async def update() -> None:
+        shown.text = str(await run_in_threadpool(counted) or "")
+
+    shown = tag("span", classes="waiting", title="Waiting for your answer")
+    ui.timer(_COUNT_SECONDS, update)
 
 
 def _account(visit: Visit) -> None:

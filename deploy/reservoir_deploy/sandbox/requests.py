@@ -146,6 +146,12 @@ def list_sandboxes(project: Project, by: Principal) -> list[Sandbox]:
     return [sandbox for sandbox in all_sandboxes(project) if _concerns(project, by, sandbox)]
 
 
+def waiting_for(project: Project, by: Principal) -> list[Sandbox]:
+    """The requests with a table that `by` may answer for, and that has no answer yet."""
+    asking = [sandbox for sandbox in all_sandboxes(project) if sandbox.pending]
+    return [one for one in asking if set(one.pending) & set(answerable_tables(project, by, one))]
+
+
 def find_sandbox(project: Project, by: Principal, name: str) -> Sandbox:
     if not _concerns(project, by, sandbox := get_sandbox(project, name)):
         raise UnknownSandbox(name)

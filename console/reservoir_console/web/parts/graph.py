@@ -23,6 +23,8 @@ PICTURES = {
     "job": "schedule",
     "link": "link",
     "load": "save_alt",
+    "notebook": "edit_note",
+    "project": "science",
     "reference": "menu_book",
     "satellite": "history",
     "table": "table_chart",

@@ -6,13 +6,13 @@ from reservoir.access.terms import Terms, column_names, end_of
 from reservoir_console.web.parts.controls import field
 
 
-def terms_fields() -> Callable[[], Terms]:
+def terms_fields(no_end: str = "no end") -> Callable[[], Terms]:
     """Adds the fields, and returns what reads them. An empty field sets no limit."""
     fields = [
         field("Only these columns", hint="As name, city. Empty: all that it has now."),
         field("Only rows where", hint="A SQL condition, as country = 'DE'."),
         field("Mask these columns", hint="Their values are hidden."),
-        field("Last day", hint="As 2030-01-31, in UTC. Empty: no end."),
+        field("Last day", hint=f"As 2030-01-31, in UTC. Empty: {no_end}."),
     ]
 
     def read() -> Terms:
