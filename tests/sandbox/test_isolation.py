@@ -150,9 +150,9 @@ def _limit_files(folder):
 def test_spark_runs_inside_when_it_is_asked_for(project):
     description = Description(name="sparks", user="owner", tables=("orders",), cpu=2, tools=("spark",))
     provision(project, description)
-    code = "import pyspark; print(pyspark.SparkContext('local[1]').parallelize([1, 2, 3]).sum())"
+    code = "import pyspark; print('sum', pyspark.SparkContext('local[1]').range(4).sum())"
 
-    assert python(project, code, description).endswith("\n6")
+    assert "sum 6" in python(project, code, description)
 
 
 def test_a_link_in_place_of_a_socket_is_not_followed(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,8 +49,12 @@ class ControlGroups:
         return None
 
     def remove(self) -> None:
+        """Waits a little for processes that are still dying."""
+        deadline = time.monotonic() + 5
         for folder in self.folders:
             with suppress(OSError):
+                while (folder / "cgroup.procs").read_text() and time.monotonic() < deadline:
+                    time.sleep(0.005)
                 folder.rmdir()
 
     def _set(self, controller: str, values: dict[str, object]) -> bool:
