@@ -78,6 +78,11 @@ def test_without_a_plan_the_page_says_what_is_missing_in_its_own_terms(owner, ta
     expect(why).not_to_contain_text("--")
     expect(owner.button("Save and run")).to_be_hidden()
 
+    page.get_by_text("More options", exact=True).click()
+    page.get_by_label("Operators' options").fill("MaskPII.method=burn")
+    owner.button("Apply").click()
+    expect(page.get_by_role("alert")).to_contain_text("burn")
+
 
 def test_a_user_plans_only_over_what_they_may_query_and_saves_nothing(user, site, table):
     address = f"/planner?table={table}&intent=Deduplicate"

@@ -23,15 +23,18 @@ class FlowSummary:
     plan: Plan | None = None  # unless it has mistakes
 
 
-def list_flows(project: Project, principal: Principal) -> list[FlowSummary]:
-    """As with a job, a user sees a flow only if they may read all of every table that it reads."""
+def list_flows(project: Project, principal: Principal, *, check: bool = True) -> list[FlowSummary]:
+    """As with a job, a user sees a flow only if they may read all of every table that it reads.
+
+    Without `check`, which is slow, it has no plan, and only the mistakes that need no tables.
+    """
     rights = rights_of(project, principal)
-    return [found for file in _files(project).values() if (found := _summary(file, rights))]
+    return [found for file in _files(project).values() if (found := _summary(file, rights, check))]
 
 
 def describe_flow(project: Project, principal: Principal, name: str) -> FlowSummary:
     files, rights = _files(project), rights_of(project, principal)
-    if found := name in files and _summary(files[name], rights):
+    if found := name in files and _summary(files[name], rights, check=True):
         return found
     if rights.everything:
         raise NotFound(
@@ -49,7 +52,7 @@ def _files(project: Project) -> dict[str, FlowFile]:
     return {name: FlowFile(project, path) for name, path in found.items()}
 
 
-def _summary(file: FlowFile, rights: Rights) -> FlowSummary | None:
+def _summary(file: FlowFile, rights: Rights, check: bool) -> FlowSummary | None:
     name, shown = file.path.stem, f"flows/{file.path.name}"
     try:
         flow = file.read()
@@ -59,7 +62,7 @@ def _summary(file: FlowFile, rights: Rights) -> FlowSummary | None:
     if not (rights.everything or (reads and all(map(rights.whole, reads)))):
         return None
     try:
-        plan, mistakes = file.compile(), []
+        plan, mistakes = file.compile() if check else None, []
     except ReservoirError as error:
         plan, mistakes = None, _each(error)
     writes = [str(table) for table in flow.tables_written]

@@ -38,14 +38,23 @@ async def flows(visit: Visit) -> None:
             _draw_all(found)
 
     vault_heading("Flows")
-    await visit.show(list_flows, draw)
+    check = False  # the list shows first, since checking each flow takes a while
+    region = await visit.show(lambda project, who: list_flows(project, who, check=check), draw)
+    check = True
+    await region.refresh()
+
+
+def _state(flow: FlowSummary) -> Badge:
+    if flow.mistakes:
+        return Badge(count(len(flow.mistakes), "mistake"), "bad")
+    return Badge("sound", "good") if flow.plan else Badge("checking", "busy")
 
 
 def _draw_all(found: list[FlowSummary]) -> None:
     rows = [
         (
             Link(one.name, page_of("flow", one.name)),
-            Badge(count(len(one.mistakes), "mistake"), "bad") if one.mistakes else Badge("sound", "good"),
+            _state(one),
             one.description,
             ", ".join(one.writes),
         )
