@@ -28,20 +28,32 @@ from reservoir.loading import find_inputs, load
 from reservoir.progress import note
 from reservoir.project import SETTINGS_FILE, Project, open_project
 from reservoir_console.output import print_grid
+from reservoir_deploy.sandbox.model import Description
+from reservoir_deploy.sandbox.requests import request_sandbox
 from reservoir_deploy.stack import running
 from reservoir_imp.catalogue.refresh import refresh_catalogue
 from reservoir_imp.entries import open_entries
 from reservoir_imp.search.indexing import update_index
 
 READER = "reader"
-ROLES = [
-    "kafka",
-    "registry",
-    "connect",
-    "persister",
-    "console",
-]  # the marketplace's would analyse the documents
-VIEWS = ["/?find=table7", "/marketplace?q=babak", "/query?table=flights", "/planner?table=flights"]
+# Not the marketplace's, which would analyse all the documents meanwhile.
+ROLES = ["kafka", "registry", "connect", "persister", "console"]
+VIEWS = [
+    "/?find=table7",
+    "/marketplace?q=babak",
+    "/marketplace?q=flights&kind=document&department=operations",
+    "/query?table=flights",
+    "/planner?table=flights",
+    *(f"/tables/flights?view={view}" for view in ("overview", "profile", "lineage", "history")),
+]
+FLOW = """
+extract:
+  table0: {dimensions: column0, measures: {column1: additive}}
+transform:
+  with_twice: [{from: table0}, {derive: {twice: column1 * 2}}]
+load:
+  doubled: {facts: with_twice}
+"""
 # From the start of the navigation to the first frame after the page's content is whole.
 _STOPWATCH = """window.shown = new Promise((done) => {
     const look = () => document.querySelector("main[aria-busy=false] h1")
@@ -105,7 +117,11 @@ def _filled(root: Path, tables: int, documents: int) -> Project:
             if number % 10 == 0:
                 (root / "views" / f"view{number}.sql").write_text(f"select column1 from {table}")
                 grant(project, OWNER, READER, table, Terms())
-    for resource in ("flights", "folder:unit0"):
+    (root / "flows" / "doubled.yml").write_text(FLOW)
+    for number in range(20):
+        asked = Description(name=f"study{number}", user=READER, tables=("flights", "weather"))
+        request_sandbox(project, OWNER, asked)
+    for resource in ("flights", "planes", "airlines", "folder:unit0", "folder:operations"):
         grant(project, OWNER, READER, resource, Terms())
     with open_entries(project) as entries, entries.writing():
         entries.put(Corpus(documents).entries())

@@ -1,5 +1,9 @@
 """One browser and one running project for all of these tests. Give what you add to it a `unique` name."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from browsing import Tab, chromium
@@ -17,6 +21,14 @@ connect_port = 0
 console_port = 0
 [persist]
 commit_interval = "1s"
+"""
+_LIST = """
+import json, sys
+import reservoir_console.app
+assert "nicegui" not in sys.modules, "the API waits for NiceGUI"
+import reservoir_console.web.site
+from reservoir_console.web.frame import PAGES
+print(json.dumps({page.path: page.for_admins for page in PAGES.values()}))
 """
 
 
@@ -46,6 +58,14 @@ def bare_site(tmp_path_factory):
     project = new_project(tmp_path_factory.mktemp("bare"))
     with running(project, only=["console"]):
         yield project
+
+
+@pytest.fixture(scope="package")
+def pages():
+    """By path, whether each is for administrators."""
+    listed = subprocess.run([sys.executable, "-c", _LIST], capture_output=True, text=True, check=False)
+    assert (listed.returncode, listed.stderr) == (0, "")
+    return json.loads(listed.stdout)
 
 
 @pytest.fixture

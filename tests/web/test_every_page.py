@@ -1,11 +1,6 @@
 """What holds for all declared pages, whoever adds one."""
 
-import json
-import subprocess
-import sys
-
 import httpx2 as httpx
-import pytest
 from playwright.sync_api import expect
 
 from browsing import PHONE
@@ -13,26 +8,10 @@ from reservoir.access.principal import OWNER
 from reservoir.access.users import add_user
 from support import unique
 
-_LIST = """
-import json, sys
-import reservoir_console.app
-assert "nicegui" not in sys.modules, "the API waits for NiceGUI"
-import reservoir_console.web.site
-from reservoir_console.web.frame import PAGES
-print(json.dumps({page.path: page.for_admins for page in PAGES.values()}))
-"""
 _UNLABELLED = """() => [...document.querySelectorAll("a[href], button, input:not([type=hidden]), textarea")]
     .filter((one) => one.checkVisibility() && !one.closest("[aria-hidden=true]"))
     .filter((one) => !(one.ariaLabel || one.innerText.trim() || one.labels?.length))
     .map((one) => one.outerHTML)"""
-
-
-@pytest.fixture(scope="module")
-def pages():
-    """By path, whether each is for administrators."""
-    listed = subprocess.run([sys.executable, "-c", _LIST], capture_output=True, text=True, check=False)
-    assert (listed.returncode, listed.stderr) == (0, "")
-    return json.loads(listed.stdout)
 
 
 def test_every_page_wants_a_session_and_keeps_its_rule(pages, site):

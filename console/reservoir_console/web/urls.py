@@ -19,8 +19,12 @@ _PAGES = {
 
 def url(path: str, /, *names: str, **query: Value) -> str:
     """`url("/jobs", name, run=3)`. Names are escaped, and parameters that are None or empty are left out."""
-    given = urlencode({key: value for key, value in query.items() if value not in (None, "")}, doseq=True)
-    return "/".join([path, *(quote(name, safe="") for name in names)]) + (f"?{given}" if given else "")
+    given = urlencode(
+        {key: value for key, value in query.items() if value not in (None, "")}, doseq=True, errors="replace"
+    )
+    return "/".join([path, *(quote(name, safe="", errors="replace") for name in names)]) + (
+        f"?{given}" if given else ""
+    )
 
 
 def safe_href(href: object) -> str | None:

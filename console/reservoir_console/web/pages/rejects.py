@@ -7,11 +7,11 @@ from reservoir.upkeep.rejects import brief, list_rejects, replay, tables_with_re
 from reservoir.web import Admin
 from reservoir_console.web.frame import page
 from reservoir_console.web.pages.connectors import connectors_heading
-from reservoir_console.web.parts.controls import button, toast
+from reservoir_console.web.parts.controls import button, link, toast
 from reservoir_console.web.parts.figures import count
 from reservoir_console.web.parts.grid import Link, grid
 from reservoir_console.web.parts.text import empty, heading, notice
-from reservoir_console.web.urls import url
+from reservoir_console.web.urls import page_of, url
 from reservoir_console.web.visit import Visit
 
 _MOST = 500
@@ -54,5 +54,6 @@ async def rejects(visit: Visit, table: str) -> None:
         await region.refresh()
 
     with heading(f"Rejects of {table}", "Once the cause is mended, a replay stores those that now decode."):
+        link("About this table", page_of("table", table), "plain")
         button("Replay", replay_all, "primary", "replay")
     region = await visit.show(load, draw)

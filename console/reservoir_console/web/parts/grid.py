@@ -6,6 +6,7 @@ from datetime import datetime
 
 from nicegui import ui
 
+from reservoir_connectors.catalog import as_text
 from reservoir_console.web.parts.controls import Act, perform
 from reservoir_console.web.parts.figures import moment, number
 from reservoir_console.web.parts.text import Badge, tone_of
@@ -59,8 +60,10 @@ def grid(
 
     def shown(place: int, cell: Cell) -> object:
         match cell:
-            case str() | None:
-                return cell
+            case None:
+                return None
+            case str():
+                return as_text(cell)
             case bool():
                 return "yes" if cell else "no"
             case int() | float():
@@ -73,7 +76,7 @@ def grid(
             case Badge(state, tone):
                 return {"text": state, "tone": tone or tone_of(state)}
             case Link(text, href):
-                return {"text": text, "href": safe_href(href)}
+                return {"text": as_text(text), "href": safe_href(href)}
             case Action(text, act):
                 acts.append(act)
                 return {"text": text, "act": len(acts) - 1}

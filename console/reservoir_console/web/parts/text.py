@@ -9,6 +9,7 @@ from nicegui import ui
 from nicegui.elements.mixins.text_element import TextElement
 
 from reservoir.errors import ReservoirError
+from reservoir_connectors.catalog import as_text
 from reservoir_console.web.urls import safe_href
 
 Tone = Literal["good", "busy", "warn", "bad", "plain"]
@@ -24,8 +25,10 @@ _TONES: dict[Tone, tuple[str, ...]] = {
 def tag(name: str, /, text: str = "", classes: str = "", **attributes: object) -> TextElement:
     """An HTML element. Its text and attributes may be users' own, and an `href` that is no safe address is dropped."""
     attributes["href"] = safe_href(attributes.get("href"))
-    element = TextElement(tag=name, text=text).classes(classes)
-    element.props.update({key.replace("_", "-"): one for key, one in attributes.items() if one is not None})
+    element = TextElement(tag=name, text=as_text(text)).classes(classes)
+    for key, value in attributes.items():
+        if value is not None:
+            element.props[key.replace("_", "-")] = as_text(value) if isinstance(value, str) else value
     return element
 
 
