@@ -5,8 +5,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.roles import Duty
 from reservoir_imp.folders import has_had_folders, watched_folders
@@ -60,6 +61,7 @@ def _keep_catalogue(project: Project, duty: Duty, chores: Chores) -> None:
             keeping.enter_context(project.state.announce(KEEPER, "here"))
 
     if has_had_folders(project) and not watched_folders(project):  # no scan will see that the last has gone
-        drop_unwatched(project)
+        with suppress(ReservoirError):  # it is the index's or the catalogue's, which `refresh` reports
+            drop_unwatched(project)
     chores.repeat("catalogue", refresh, pause=0.5, rest=4)
     chores.repeat("profiles", lambda: update_profiles(project, duty.stop), pause=5, rest=10)

@@ -1,6 +1,7 @@
 """The role's work once there is a folder."""
 
 import os
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -10,15 +11,27 @@ from reservoir.roles import Duty
 from reservoir_imp.comments import comments_on
 from reservoir_imp.meaning.analyst import Analyst
 from reservoir_imp.model import Entry
-from reservoir_imp.search.indexing import update_vectors
+from reservoir_imp.search.indexing import update_index, update_vectors
 from reservoir_imp.stages.agents import Agents
 from reservoir_imp.stages.chores import Chores
 from reservoir_imp.stages.dispatcher import TICK, Dispatcher
 from reservoir_imp.stages.parcels import Parcels
-from reservoir_imp.stages.pipeline import PASSING, STAGES, Batch, Tools, open_tools
+from reservoir_imp.stages.pipeline import STAGES, Batch, Tools, open_tools
 from reservoir_imp.stages.watcher import Watcher
 
 _CONVERTERS = 2  # so that one slow file keeps no other waiting
+
+
+class _PacedStop(threading.Event):
+    """`revise` asks it between steps. Rewriting is quicker than indexing, and a new file would wait behind all."""
+
+    def __init__(self, project: Project, stop: threading.Event) -> None:
+        super().__init__()
+        self._project, self._stop = project, stop
+
+    def is_set(self) -> bool:
+        update_index(self._project)
+        return self._stop.is_set()
 
 
 def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, held: ExitStack) -> None:
@@ -37,8 +50,8 @@ def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, he
             chores.repeat("stages", dispatcher.carry, TICK)
     _warm(tools)
     if duty.index == 0:
-        trainer = Analyst(project)
-        chores.repeat("topics", lambda: trainer.revise(duty.stop), pause=1, rest=1)
+        trainer, paced = Analyst(project), _PacedStop(project, duty.stop)
+        chores.repeat("topics", lambda: trainer.revise(paced), pause=1, rest=1)
         chores.repeat("vectors", lambda: update_vectors(project, duty.stop), pause=0.25)
     if _has_kafka(project):
         chores.repeat("agents", lambda: agents.run(duty.stop), pause=1)
@@ -56,7 +69,7 @@ def _warm(tools: Tools) -> None:
     batch = Batch(
         [], [Entry(id="", kind="document", title="", guard=None, text="The stages are warming up.")]
     )
-    with suppress(*PASSING):
+    with suppress(Exception):
         list(tools.converters.convert([Path("/dev/null")] * _CONVERTERS))
         comments_on(tools.project, [])  # the index reads them
         for stage in STAGES[1:-1]:
