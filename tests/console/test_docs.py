@@ -35,11 +35,8 @@ def test_every_command_is_documented():
     groups = [command for command in cli.commands.values() if isinstance(command, click.Group)]
     names = [name for group in (cli, *groups) for name in group.commands]
 
-    assert [
-        name
-        for name in names
-        if not re.search(rf"(`|reservoir |table |connect |job |flow |vault |sandbox |make ){name}\b", manual)
-    ] == []
+    before = "`|reservoir |table |connect |job |flow |vault |imp |access |sandbox |make "
+    assert [name for name in names if not re.search(rf"({before}){name}\b", manual)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
