@@ -41,6 +41,8 @@ def print_sandbox(report: ProjectReport) -> None:
         "Until": report.until and f"{_time(report.until)} UTC",
         "Asks for": f"{asked.duration / 86400:g} days, {asked.cpu:g} CPU, {asked.memory >> 20:,} MB",
         "Software": ", ".join((*asked.packages, *asked.tools)),
+        "Jobs": ", ".join(f"{job.name} ({job.code}, {job.when}: {job.state})" for job in report.jobs),
+        "Tables": ", ".join(f"{table.name} ({decimal(table.bytes)})" for table in report.tables),
     }
     for label, fact in facts.items():
         if fact:
@@ -63,7 +65,8 @@ def _data(report: ProjectReport) -> str:
 
 
 def _made(report: ProjectReport) -> str:
-    return ", ".join(notebook.path for notebook in report.notebooks)
+    made = [f"job {job.name}" for job in report.jobs] + [f"table {table.name}" for table in report.tables]
+    return ", ".join(made + [notebook.path for notebook in report.notebooks])
 
 
 def _time(moment: datetime | None) -> str:

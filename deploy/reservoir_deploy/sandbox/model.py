@@ -43,6 +43,29 @@ class Decision(msgspec.Struct, frozen=True):
     until: datetime | None = None  # of an approval
 
 
+class Order(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What to promote, and how. What it leaves out stays as it was for that job, or else is worked out."""
+
+    code: str | None = None  # FILE or FILE:NAME, within the home
+    job: str | None = None
+    input: str | None = None
+    into: str | None = None
+    mode: Literal["replace", "append", "merge"] | None = None
+    key: tuple[str, ...] = ()
+    cron: str | None = None
+    timezone: str | None = None
+    on_change: tuple[str, ...] = ()
+    streaming: bool = False
+    leave_out: tuple[str, ...] = ()  # patterns of files in the home
+
+
+class Promotion(msgspec.Struct, frozen=True):
+    job: str
+    table: str
+    order: Order  # with nothing left out
+    frozen: str | None  # names its copy of the code and packages; None once it is withdrawn
+
+
 class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
     description: Description
     requested: datetime
@@ -50,6 +73,7 @@ class Sandbox(msgspec.Struct, frozen=True, kw_only=True):
     until: datetime | None = None  # when its last approval ends
     stopped: bool = False  # by hand; its home and grants stay
     stage: Stage | None = None  # as its members say; if None, the report tells it from what has happened
+    promotions: tuple[Promotion, ...] = ()  # the latest for each table
 
     @property
     def pending(self) -> list[str]:
