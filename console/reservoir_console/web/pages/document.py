@@ -32,7 +32,7 @@ async def document(visit: Visit, id: str) -> None:
     if found.kind != "document":
         raise NotFound(f"`{id}` is a {found.kind}, and no document. Look for it in the marketplace.")
     ui.add_head_html(STYLE)
-    heading(found.title)
+    heading(found.title, " · ".join(filter(None, [found.department, day(found.date)])))
     if found.status != "ok":
         notice(found.problem or f"This file is {found.status}.", "warn")
     with tag("div", classes="split sided"):
@@ -64,10 +64,10 @@ def _draw_content(found: Shown) -> None:
 
 
 def _draw_about(found: Shown) -> None:
-    with section("About"):
+    with section("Written by" if found.authors else "Origin"):
         chips((name.shown, page_of("person", name.shown)) for name in map(read_name, found.authors) if name)
         file = found.path and PurePath(found.path).name
-        facts({"Department": found.department, "Date": day(found.date), "File": file})
+        facts({"File": file, "Format": found.format})
     if found.topics:
         with section("Topics"):
             chips((label, topic_url(label)) for label in found.topics)

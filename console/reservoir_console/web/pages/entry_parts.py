@@ -30,7 +30,7 @@ def topic_url(label: str) -> str:
 
 
 def day(time: datetime | None) -> str | None:
-    return time and time.date().isoformat()
+    return time.date().isoformat() if time else None
 
 
 def byline(*parts: str | None) -> None:
@@ -67,7 +67,7 @@ def owner_list(owners: Sequence[KnowledgeOwner]) -> None:
     """Each with the documents that are the evidence."""
     for one in owners:
         with item("person", one.name, entry_url("person", one.id)):
-            byline(count(one.documents, "document"), one.latest and f"last on {day(one.latest)}")
+            byline(count(one.documents, "document"), f"last on {day(one.latest)}" if one.latest else None)
             with tag("ul", classes="evidence small", aria_label="Evidence"):
                 for document in one.evidence:
                     with tag("li"):

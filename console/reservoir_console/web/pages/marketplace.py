@@ -35,7 +35,7 @@ _PAGE, _FEW_VALUES, _FEW_SOURCES, _LONGEST_SUMMARY = 10, 5, 4, 240
 @page("/marketplace", "Marketplace", rule=Caller, nav=Nav("Explore", 10, "storefront"))
 async def marketplace(visit: Visit) -> None:
     ui.add_head_html(STYLE)
-    heading("Marketplace", "Find data, what has been written about it, and who knows it.")
+    heading("Marketplace", "Find data, its documents, and who knows it.")
     await _Search(visit).change()
 
 
@@ -171,7 +171,11 @@ def _draw_hit(hit: Hit) -> None:
                 with tag("p"):
                     if field != "text":
                         tag("span", f"{field.title()}: ", "muted")
+                    elif not passage.text[0].isupper():
+                        tag("span", "… ")
                     _marked(passage)
+                    if field == "text" and hit.kind == "document" and passage.text[-1] not in ".?!":
+                        tag("span", " …")
             if hit.kind != "table":
                 chips((name, page_of("table", name)) for name in hit.sources[:_FEW_SOURCES])
 

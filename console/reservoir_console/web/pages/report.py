@@ -1,7 +1,7 @@
 """The project report, for the business side: how far each data project is, what it costs and what it has made."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from textwrap import shorten
 
 from nicegui import ui
@@ -14,7 +14,7 @@ from reservoir_console.web.parts.controls import link
 from reservoir_console.web.parts.figures import ago, duration, number, size
 from reservoir_console.web.parts.graph import Box, pipeline
 from reservoir_console.web.parts.grid import Figure, Link, grid
-from reservoir_console.web.parts.text import badge, facts, heading, section, stats, tag
+from reservoir_console.web.parts.text import badge, facts, heading, section, stats, tag, tone_of
 from reservoir_console.web.urls import page_of, url
 from reservoir_console.web.visit import Visit
 from reservoir_deploy.sandbox.report import ProjectReport, project_reports
@@ -37,6 +37,8 @@ def _draw(reports: list[ProjectReport]) -> None:
         {
             "Projects": number(len(reports)),
             "Running": number(sum(one.running for one in reports)),
+            "Jobs in production": number(sum(len(one.jobs) for one in reports)),
+            "Tables made": number(sum(len(one.tables) for one in reports)),
             "CPU time": duration(sum(one.cpu_seconds for one in reports)),
             "Storage": size(sum(one.storage_bytes for one in reports)),
         }
@@ -94,10 +96,25 @@ def _draw_flow(one: ProjectReport) -> None:
         [
             Box(("in", use.table), use.table, "table", use.answer, page_of("table", use.table))
             for use in one.data
+            if use.answer != "denied"
         ],
     )
-    made = _few("notebook", [Box(("notebook", each.path), each.path, "notebook") for each in one.notebooks])
-    edges = [*((box.id, own.id) for box in used), *((own.id, box.id) for box in made)]
+    notebooks = _few(
+        "notebook", [Box(("notebook", each.path), each.path, "notebook") for each in one.notebooks]
+    )
+    jobs = [
+        Box(("job", job.name), job.name, "job", f"job · {job.state}", tone=tone_of(job.state))
+        for job in one.jobs
+    ]
+    tables = [
+        Box(
+            ("out", each.name), each.name, "table", f"table · {size(each.bytes)}", page_of("table", each.name)
+        )
+        for each in one.tables
+    ]
+    writers: dict[Hashable, Hashable] = {("out", job.table): ("job", job.name) for job in one.jobs}
+    made = [*jobs, *tables, *notebooks]
+    edges = [*((box.id, own.id) for box in used), *((writers.get(box.id, own.id), box.id) for box in made)]
     pipeline(f"The data and results of {one.name}", [*used, own, *made], edges)
 
 

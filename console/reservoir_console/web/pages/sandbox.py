@@ -16,7 +16,7 @@ from reservoir_console.web.pages.sandbox_answer import Choice, ask_for_answers, 
 from reservoir_console.web.pages.sandbox_parts import STYLE, stage_track, state_of
 from reservoir_console.web.parts.controls import button, confirm, dialog, field, form, link
 from reservoir_console.web.parts.figures import ago, count, duration, moment, size
-from reservoir_console.web.parts.grid import Action, Cell, Link, grid
+from reservoir_console.web.parts.grid import Action, Cell, Figure, Link, grid
 from reservoir_console.web.parts.text import Badge, Tone, facts, heading, notice, section, stats, tag
 from reservoir_console.web.urls import page_of
 from reservoir_console.web.visit import Region, Visit
@@ -87,12 +87,12 @@ class _Sandbox:
                 _draw_request(report)
                 with section("Data"):
                     rows = [self._data_row(use, use.table in seen.owned) for use in report.data]
-                    grid("Data", ["Table", "Answer", "By", "Terms or reason", ""], rows).classes("stacked")
+                    grid("Data", ["Table", "Answer", "By", "Details", ""], rows).classes("stacked")
                 with section("Stage", "Pick the one that it has reached, for the report." * seen.is_member):
                     stage_track(
                         report.stage, partial(self._do, requests.set_stage) if seen.is_member else None
                     )
-                _draw_results(report)
+                _draw_results(report, self._visit.who.admin)
             with tag("aside", classes="stack", aria_label="People and software"):
                 self._draw_members(seen)
                 self._draw_packages(seen)
@@ -125,9 +125,9 @@ class _Sandbox:
         return [
             Link(use.table, page_of("table", use.table)),
             Badge(use.answer, _TONES.get(use.answer)),
-            use.by or "",
-            use.detail,
-            change if is_owned and use.answer != "waiting" else "",
+            use.by,
+            use.detail or None,
+            change if is_owned and use.answer != "waiting" else None,
         ]
 
     def _draw_members(self, seen: _Seen) -> None:
@@ -170,7 +170,26 @@ def _draw_request(report: ProjectReport) -> None:
         facts({"Asked": moment(report.requested), "For": lasts, "Machine": ", ".join(machine)})
 
 
-def _draw_results(report: ProjectReport) -> None:
+def _draw_results(report: ProjectReport, for_admin: bool) -> None:
+    if report.jobs:
+        with section("Jobs in production"):
+            jobs = [
+                (
+                    Link(job.name, page_of("job", job.name) if for_admin else None),
+                    Badge(job.state),
+                    job.code,
+                    job.when,
+                )
+                for job in report.jobs
+            ]
+            grid("Jobs", ["Job", "State", "Code", "When"], jobs).classes("stacked")
+    if report.tables:
+        with section("Tables that it has made"):
+            tables = [
+                (Link(one.name, page_of("table", one.name)), Figure(size(one.bytes), one.bytes))
+                for one in report.tables
+            ]
+            grid("Tables made", ["Table", "Size"], tables)
     if report.notebooks:
         with section("Notebooks"):
             grid("Notebooks", ["Notebook", "Changed"], [(one.path, one.changed) for one in report.notebooks])

@@ -5,6 +5,8 @@ from typing import Literal
 
 from nicegui import ui
 
+from reservoir.access.grants import list_grants
+from reservoir.access.principal import sandbox_grantee
 from reservoir.access.terms import Terms
 from reservoir.errors import ReservoirError
 from reservoir_console.web.parts.controls import dialog, field, form, toast
@@ -49,13 +51,15 @@ async def ask_for_answers(
     columns = {
         one.name: list(one.types) for one in await visit.work(TABLES, visit.project) if one.name in tables
     }
+    # An answer replaces the one before, whose limits must not fall away unnoticed.
+    earlier = {one.resource: one.terms for one in await visit.call(list_grants, sandbox_grantee(name))}
     with dialog(f"Your answer for {name}") as box, form("Send the answer", send):
-        answers = [_Answer(table, columns.get(table, []), choice) for table in tables]
+        answers = [_Answer(table, columns.get(table, []), earlier.get(table), choice) for table in tables]
 
 
 class _Answer:
-    def __init__(self, table: str, columns: list[str], choice: Choice) -> None:
-        self.table, self._columns = table, columns
+    def __init__(self, table: str, columns: list[str], earlier: Terms | None, choice: Choice) -> None:
+        self.table, self._columns, self._earlier = table, columns, earlier
         with tag("fieldset", classes="stack answer"):
             tag("legend", table)
             self.choice = ui.select(_CHOICES, label="Answer", value=choice, on_change=self._fit)
@@ -66,7 +70,7 @@ class _Answer:
         with self._fields.clear():
             if self.choice.value == "part":
                 tag("p", f"Its columns: {', '.join(self._columns)}"[:1000], "muted small")
-                self._terms = terms_fields(no_end="as long as was asked")
+                self._terms = terms_fields(self._earlier, no_end="as long as was asked")
             elif self.choice.value == "none":
                 self._reason = field("Reason", hint="For those who asked.")
 

@@ -1,6 +1,7 @@
 """The list of sandboxes, and the form that asks for one."""
 
 import re
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -57,7 +58,8 @@ def _draw(listing: Listing) -> None:
             ]
             grid("Requests", ["Sandbox", "For", "Tables", "Purpose", "Asked"], rows).classes("stacked")
     if rows := [[*cells(one), Badge(state), one.until] for one, state in every if one not in waiting]:
-        grid("Sandboxes", ["Sandbox", "Members", "Tables", "State", "Until"], rows).classes("stacked")
+        with section("The others") if waiting else nullcontext():
+            grid("Sandboxes", ["Sandbox", "Members", "Tables", "State", "Until"], rows).classes("stacked")
     if not every:
         no_sandboxes("No sandboxes yet")
 
@@ -93,7 +95,7 @@ class _Request:
             with tag("div", classes="trio"):
                 self._days = ui.number("Days", value=30)
                 self._cpu = ui.number("Cores", value=1)
-                self._memory = ui.number("Memory in GB", value=2)
+                self._memory = ui.number("Memory, GB", value=2)
             self._packages = field("Python packages", hint="Optional, as scikit-learn xgboost==3.0.")
             with tag("div", classes="line").style("gap: 20px"):
                 self._tools = {tool: ui.checkbox(f"With {tool.title()}") for tool in get_args(Tool)}

@@ -58,10 +58,10 @@ def _draw_top(found: TablePage) -> None:
         )
     stats(
         {
-            "Kind": found.kind.title(),
+            "Kind": None if found.kind == "table" else found.kind.title(),
             "Stored rows": None if found.rows is None else number(found.rows),
             "Columns": number(len(found.columns)),
-            "Changed": found.updated and ago(found.updated),
+            "Changed": ago(found.updated) if found.updated else None,
             "Your access": Badge("may query", "good") if found.readable else Badge("none"),
         }
     )
