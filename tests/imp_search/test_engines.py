@@ -314,8 +314,10 @@ def test_comments_are_searchable_and_follow_a_moved_file(project):
 
 
 @pytest.fixture(params=["elasticsearch", "opensearch"])
-def server(request):
-    return request.getfixturevalue(request.param)
+def server(request, offline_project):
+    server = request.getfixturevalue(request.param)
+    yield server
+    server.http.delete(f"/{offline_project.name}-marketplace")
 
 
 def test_one_setting_moves_the_index_to_a_server_that_ranks_alike(offline_project, server):

@@ -84,3 +84,9 @@ def test_writers_rebuilders_and_readers_take_turns(project):
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(work, range(16))) == [[f"d{number}"] for number in range(16)]
     assert '"total": 17' in run_cli(project.root, "imp", "search", "apples", "--json").stdout
+
+
+def test_a_text_without_spaces_holds_nothing_up(project):
+    put(project, document("blob", f"{'QUJD' * 100_000} {'很大' * 20_000} pears"))
+
+    assert found(project, "很大") == found(project, "pears") == ["blob"]

@@ -10,7 +10,8 @@ from reservoir_imp.meaning.words import is_meaningful, remembered, stem, words
 LONGEST_TERM = 64
 # Letters and digits that nothing parts, with the ending of `C++` or `C#`.
 RUN = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:(?<=\p{L})(?:\+\+|#)(?![\p{L}\p{N}]))?")
-_COMPOUND = regex.compile(r"[\p{L}\p{M}\p{N}]+(?:[-_][\p{L}\p{M}\p{N}]+)+")
+# Tried only where a word starts, or a long one would take quadratic time.
+_COMPOUND = regex.compile(r"(?<![\p{L}\p{M}\p{N}])[\p{L}\p{M}\p{N}]++(?:[-_][\p{L}\p{M}\p{N}]++)+")
 _ACCENTS = regex.compile(r"(?<=\p{Latin})\p{M}+")
 
 
