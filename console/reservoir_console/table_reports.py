@@ -63,10 +63,11 @@ def print_lineage(title: str, lineage: Sequence[Edge]) -> None:
 
 def print_verdict(verdict: Verdict) -> None:
     compared = f"; {verdict.records_compared:,} records compared with Kafka" * bool(verdict.records_compared)
+    deleted = f"; {verdict.deleted:,} deleted on purpose" * bool(verdict.deleted)
     outcome = "FAILED" if not verdict.ok else "ok, as far as it was checked" if verdict.unchecked else "ok"
     print(
         f"{verdict.table} at version {verdict.version}: {outcome}. {verdict.rows:,} rows and "
-        f"{verdict.rejects:,} rejects in {verdict.files:,} file(s){compared}."
+        f"{verdict.rejects:,} rejects in {verdict.files:,} file(s){deleted}{compared}."
     )
     totals = ", ".join(f"{count:,} {kind}" for kind, count in verdict.faults.items())
     print_section(f"Problems ({totals})", [problem.detail for problem in verdict.problems])

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from reservoir.catalog import name_clash
 from reservoir.errors import ReservoirError
+from reservoir.lake.deletions import DELETED, Ranges, carried, record
 from reservoir.lake.event_time import check_event_time
 from reservoir.lake.facts import Facts
 from reservoir.lake.files import stage, stage_parts
@@ -111,6 +112,7 @@ class _Loading:
     marks: dict[str, int] = field(default_factory=dict)
     pending: list[tuple[int, Input, str]] = field(default_factory=list)
     replaced: list[int] = field(default_factory=list)
+    again: dict[int, int] = field(default_factory=dict)  # the new epochs of inputs that had one before
     files: list[AddAction] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -125,6 +127,7 @@ class _Loading:
         epoch = self.mark(CONTENT.format(digest))
         earlier = self._versions(source.name)
         if epoch is None or self.mark(REPLACED.format(epoch)):
+            self.again |= {} if epoch is None else {epoch: self.mark(EPOCHS) or 0}
             epoch = self.mark(EPOCHS) or 0
             self.marks |= {EPOCHS: epoch + 1, CONTENT.format(digest): epoch}
             self.pending.append((epoch, source, digest))
@@ -157,7 +160,8 @@ class _Loading:
             return self.result
         buffer: list[Rows] = []
         size = 0
-        for rows in self._read():
+        deleted = carried(self.before, self.again)
+        for rows in self._read(Ranges(deleted)):
             buffer.append(rows)
             self.result.rows += len(rows)
             on_rows(self.result.rows)
@@ -167,6 +171,9 @@ class _Loading:
         head = self._stage(buffer)
         removed = self._without_replaced(head)
         expect = {EPOCHS: self.before.mark(EPOCHS) if self.before else None}
+        if self.before and len(deleted):
+            expect[DELETED] = self.before.mark(DELETED)
+            self.marks[DELETED] = record(self.before, deleted.to_batches())
         note = (
             f"loaded {self.result.rows:,} rows from {', '.join(one.name for _, one, _ in self.pending[:3])}"
         )
@@ -180,7 +187,7 @@ class _Loading:
         self.result.inputs = len(self.pending)
         return self.result
 
-    def _read(self) -> Iterator[Rows]:
+    def _read(self, deleted: Ranges) -> Iterator[Rows]:
         columns = self.before.facts.columns if self.before else ()
         now = pa.scalar(int(time.time() * 1e6), INSTANT)
         for epoch, source, digest in self.pending:
@@ -204,7 +211,7 @@ class _Loading:
                     columns = merge_all(columns, [rows])
                     check_event_time(columns, self.wanted.event_time, self.name, [rows])
                 offset += count
-                yield rows
+                yield from deleted.spared([rows], epoch)
             if source.digest() != digest:
                 raise ReservoirError(
                     f"{source.name} changed while it was read. Load it again once it is whole."

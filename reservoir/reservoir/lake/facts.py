@@ -9,7 +9,7 @@ from reservoir.errors import ReservoirError
 from reservoir.lake.columns import Columns
 from reservoir.settings import Period
 
-FORMAT = 1
+FORMAT = 2
 Encoding = Literal["avro", "json"]
 
 
@@ -34,6 +34,7 @@ class Facts(msgspec.Struct, frozen=True):
         None  # each file is in order of how this column begins, so one value is soon found
     )
     digests: tuple[str, ...] = ()  # columns of hashes, which neither repeat nor compress
+    mended: bool = False  # rows were deleted or rewound, which format 1 would take for a loss
 
     @property
     def is_view(self) -> bool:
@@ -54,7 +55,8 @@ class Facts(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, topic_ids=(*self.topic_ids, topic_id))
 
     def properties(self) -> dict[str, str]:
-        return {"reservoir.format": str(FORMAT), "reservoir.table": msgspec.json.encode(self).decode()}
+        needed = 2 if self.mended else 1
+        return {"reservoir.format": str(needed), "reservoir.table": msgspec.json.encode(self).decode()}
 
     @staticmethod
     def read(properties: Mapping[str, str], table: str) -> "Facts":

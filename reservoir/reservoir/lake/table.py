@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -40,13 +40,15 @@ class Commit:
     note: str = ""  # for the table's history
     data_change: bool = True  # False if it only moves rows between files: readers of changes then skip it
     columns: Columns | None = None  # a job's table takes these in place of its own. Every live file must fit
+    # As `expect`, but not written again, so that writers who watch one mark do not race each other.
+    watch: Mapping[str, int | None] = field(default_factory=dict)
 
 
 def objection(commit: Commit, head: Snapshot | None) -> str | None:
     """Why a commit must not land on the table as it is now."""
     if head is None or head.table_id != commit.table_id:
         return "it was deleted or replaced"
-    for key, expected in commit.expect.items():
+    for key, expected in {**commit.expect, **commit.watch}.items():
         if head.mark(key) != expected:
             return f"{key} is at {head.mark(key)}, not {expected}"
     if commit.remove and not set(commit.remove) <= set(head.paths):
@@ -183,7 +185,7 @@ def _delta_schema(facts: Facts) -> Schema:
 
 def _told_schema(columns: Columns) -> Schema:
     told = {column.name: {COLUMN: msgspec.json.encode(column)} for column in columns}
-    fields = [field.with_metadata(told.get(field.name, {})) for field in table_schema(columns)]
+    fields = [each.with_metadata(told.get(each.name, {})) for each in table_schema(columns)]
     return Schema.from_arrow(pa.schema(fields))
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from reservoir.catalog import name_clash
 from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Topic
+from reservoir.lake.deletions import REWOUND, mending_mark, uncovered
 from reservoir.lake.event_time import check_event_time, event_times
 from reservoir.lake.facts import Encoding, Facts
 from reservoir.lake.files import stage
@@ -24,6 +25,7 @@ from reservoir.naming import REJECTS, table_of, table_settings
 from reservoir.persist.decoding import Decoded
 from reservoir.persist.marks import complete_until, partition_count, partitions_key, reopened_key
 from reservoir.project import Project
+from reservoir.upkeep.delta_log import has_commit
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Target:
         self._table = project.lake.table(self.name)
         self._wanted = Facts(f"topic {topic.name}", self.settings.event_time, self.settings.partition)
         self.head = self._table.open()
+        self._rewound, self._looked = mending_mark(self.head, REWOUND), self.head.version if self.head else 0
         if self.head:
             self.head.facts.require(self._wanted, self.name)
         elif clash := name_clash(project, self.name, topic.name):
@@ -60,6 +63,13 @@ class Target:
         self.head = self.head or self._table.open()
         return self.head is not None
 
+    def require_no_rewind(self) -> None:
+        """Raises `Superseded` if the table was rewound since we opened it. It is cheap while nobody commits."""
+        if self.head and has_commit(self._table.folder, self._looked + 1) and (head := self._table.open()):
+            if mending_mark(head, REWOUND) != self._rewound:
+                raise Superseded(f"Table {self.name} was rewound.")
+            self._looked = head.version
+
     def store(self, span: Span) -> int:
         """Commit the schema, then the rejects, then rows and marks together. Returns the number of files."""
         known = self.head
@@ -68,15 +78,19 @@ class Target:
             raise Superseded(f"Table {self.name} was deleted while we wrote to it.")
         self.head = head
         epoch = head.facts.topic_ids.index(self.topic.id)
-        if span.decoded.rejects:
-            self._store_rejects(span.decoded.rejects, head.facts.topic_ids)
-        batches = [arrange(rows, head.facts.columns, epoch) for rows in span.decoded.rows]
+        deleted = uncovered(head)
+        if rejects := deleted.spared(span.decoded.rejects, epoch):
+            self._store_rejects(rejects, head.facts.topic_ids)
+        batches = [
+            arrange(rows, head.facts.columns, epoch) for rows in deleted.spared(span.decoded.rows, epoch)
+        ]
         span.decoded.rows.clear()
         marks = {**span.marks, **self._reopened(head, batches)}
         if partition_count(head, self.topic.id) < self.topic.partitions:
             marks[partitions_key(self.topic.id)] = self.topic.partitions
         files = stage(head.folder, head.facts, batches)
-        self._table.commit(Commit(head.table_id, span.expect, marks, files, note=span.note))
+        watch = {REWOUND: self._rewound}  # a rewind may have put the positions back to just where we began
+        self._table.commit(Commit(head.table_id, span.expect, marks, files, note=span.note, watch=watch))
         return len(files)
 
     def _with_room(self, facts: Facts, span: Span) -> Facts:

@@ -133,6 +133,8 @@ class TopicWriter:
         self._looked, now = time.monotonic(), time.time()
         ends = self._cluster.offsets(self.target.topic, "newest", self.read)
         self._check_topic()
+        if not (self._records or self._commit):  # else the next commit finds out
+            self.target.require_no_rewind()
         self._ends.append((now, ends))
         if len(self._ends) > 1000:
             self._ends = deque(list(self._ends)[::2])

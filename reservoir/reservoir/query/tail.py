@@ -15,6 +15,7 @@ from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.kafka.records import to_arrow
 from reservoir.kafka.scan import scan
 from reservoir.lake.columns import Columns, merge
+from reservoir.lake.deletions import uncovered
 from reservoir.lake.event_time import event_times
 from reservoir.lake.facts import Facts
 from reservoir.lake.periods import period_name, period_numbers
@@ -116,7 +117,8 @@ class _Tail:
                     self.nbytes = sum(batch.get_total_buffer_size() for batch in (*held.rows, *held.rejects))
                     empty = not (head or held.rows or held.rejects)
                     columns = merge((), held.decoder.announced_fields()) if empty else held.columns
-                    return Reading(self.table, head, columns, tuple(held.rows), tuple(held.rejects))
+                    rows, rejects = map(uncovered(head).without, (held.rows, held.rejects))
+                    return Reading(self.table, head, columns, tuple(rows), tuple(rejects))
 
     def _first_facts(self) -> Facts:
         settings = table_settings(self._project.settings, self.table)

@@ -21,6 +21,11 @@ def commit_path(version: int) -> str:
     return f"{LOG}/{version:020}.json"
 
 
+def has_commit(folder: Folder, version: int) -> bool:
+    with folder.errors("read the log"):
+        return bool(folder.filesystem.get_file_info(commit_path(version)).is_file)
+
+
 def all_marks(head: Snapshot) -> dict[str, int]:
     """Every mark, in one pass over the log. `Snapshot.mark` makes a pass for each key."""
     files = head.folder.filesystem

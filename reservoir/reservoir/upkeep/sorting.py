@@ -16,9 +16,10 @@ from reservoir.lake.periods import Numbers
 from reservoir.project import Project
 
 Flags = npt.NDArray[np.bool_]
+ROW, DELETED, REJECT = range(3)
 WINDOW = 2_000_000
 _MEMORY = "256MB"
-_SCHEMA = pa.schema(dict.fromkeys(["epoch", "part", "place", "rejected"], pa.int64()))
+_SCHEMA = pa.schema(dict.fromkeys(["epoch", "part", "place", "kind"], pa.int64()))
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,19 @@ class Window:
     epoch: int
     partition: int
     offsets: Numbers
-    rejected: Flags  # for each offset, whether it is a reject's and not a row's
+    kinds: Numbers  # for each offset, what lies there. At one offset, they ascend too
 
 
-def windows(project: Project, rows: Iterable[pa.Table], rejects: Iterable[pa.Table]) -> Iterator[Window]:
+def windows(
+    project: Project, rows: Iterable[pa.Table], rejects: Iterable[pa.Table], deleted: Iterable[pa.Table] = ()
+) -> Iterator[Window]:
     """Sort tables of epochs, partitions and offsets. All are read before the first window is yielded."""
     with tempfile.TemporaryDirectory(dir=project.state.folder("spill")) as spill:
         unsorted = f"{spill}/positions.parquet"
         with pq.ParquetWriter(unsorted, _SCHEMA, use_dictionary=False, compression="zstd") as writer:
-            for rejected, tables in enumerate([rows, rejects]):
+            for kind, tables in [(ROW, rows), (REJECT, rejects), (DELETED, deleted)]:
                 for table in tables:
-                    writer.write_table(pa.table([*table.columns, pa.repeat(rejected, len(table))], _SCHEMA))
+                    writer.write_table(pa.table([*table.columns, pa.repeat(kind, len(table))], _SCHEMA))
         try:
             config = {"memory_limit": _MEMORY, "temp_directory": spill, "threads": "2"}
             with duckdb.connect(config=dict(config)) as database:
@@ -63,5 +66,5 @@ def _cut(batches: Iterable[pa.RecordBatch]) -> Iterator[Window]:
 
 def _by_partition(block: Numbers) -> Iterator[Window]:
     starts = np.flatnonzero(np.diff(block[:2]).any(axis=0)) + 1
-    for epochs, partitions, offsets, rejected in np.hsplit(block, starts) if block.size else []:
-        yield Window(int(epochs[0]), int(partitions[0]), offsets, rejected.astype(bool))
+    for epochs, partitions, offsets, kinds in np.hsplit(block, starts) if block.size else []:
+        yield Window(int(epochs[0]), int(partitions[0]), offsets, kinds)

@@ -8,13 +8,14 @@ import numpy as np
 from reservoir.lake.facts import Gap
 from reservoir.lake.periods import Numbers
 
-Fault = Literal["missing", "doubled", "unknown", "beyond", "file"]
+Fault = Literal["missing", "doubled", "unknown", "beyond", "revived", "file"]
 MOST_PROBLEMS = 100
 _WORDS = {
     "missing": "missing from the table",
     "doubled": "stored more than once",
     "unknown": "stored, but not in Kafka's committed log",
     "beyond": "stored beyond what the table's log accounts for",
+    "revived": "stored, although it was deleted on purpose",
 }
 
 
@@ -43,6 +44,7 @@ class Verdict:
     files: int = 0
     rows: int = 0
     rejects: int = 0
+    deleted: int = 0  # on purpose
     records_compared: int = 0  # with Kafka
     faults: dict[Fault, int] = field(default_factory=dict)  # all offsets and files at fault, by kind
     problems: list[Problem] = field(default_factory=list)  # the first few of each kind

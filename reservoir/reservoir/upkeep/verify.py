@@ -11,6 +11,7 @@ from confluent_kafka import Message
 
 from reservoir.errors import ReservoirError, StackStopped, Unavailable
 from reservoir.kafka.scan import scan
+from reservoir.lake.deletions import deleted_positions
 from reservoir.lake.periods import Numbers
 from reservoir.lake.rejects import table_epochs
 from reservoir.lake.snapshot import Snapshot
@@ -18,7 +19,7 @@ from reservoir.loading import EPOCHS, REPLACED
 from reservoir.naming import REJECTS
 from reservoir.project import Project
 from reservoir.upkeep.file_checks import checked_positions
-from reservoir.upkeep.sorting import Flags, Window, windows
+from reservoir.upkeep.sorting import DELETED, REJECT, ROW, Flags, Window, windows
 from reservoir.upkeep.tables import Positions, accepted_gaps, positions
 from reservoir.upkeep.trimming import is_compacted
 from reservoir.upkeep.verdict import Unchecked, Verdict
@@ -38,9 +39,8 @@ def verify(project: Project, name: str, on_progress: OnProgress = lambda stage, 
     if head.facts.is_view:  # its rows bear the positions of their sources, so only its files can be judged
         verdict.rows = sum(map(len, rows))
         return verdict
-    ordered = windows(
-        project, rows, _renumbered(rejected, table_epochs(rejects.facts, head.facts) if rejects else {})
-    )
+    rejected = _renumbered(rejected, table_epochs(rejects.facts, head.facts) if rejects else {})
+    ordered = windows(project, rows, rejected, deleted_positions(head))
     if head.facts.topic:
         _TopicProof(project, head, head.facts.topic, verdict, on_progress).run(_tallied(ordered, verdict))
     elif head.facts.job:  # a run may remove any row, so a position can only be doubled
@@ -68,8 +68,10 @@ def _renumbered(rejects: Iterable[pa.Table], epochs: dict[int, int]) -> Iterator
 def _tallied(ordered: Iterable[Window], verdict: Verdict) -> Iterator[Window]:
     """Count rows and find doubled ones. A reject may repeat, or have a row: crashes and replays leave those."""
     for window in ordered:
-        rows = window.offsets[~window.rejected]
+        rows, deleted = (window.offsets[window.kinds == kind] for kind in (ROW, DELETED))
         verdict.rows += len(rows)
+        if len(deleted):
+            verdict.blame_offsets("revived", window.epoch, window.partition, np.intersect1d(rows, deleted))
         verdict.blame_offsets("doubled", window.epoch, window.partition, rows[1:][rows[1:] == rows[:-1]])
         yield window
 
@@ -80,8 +82,9 @@ def _prove_loaded(head: Snapshot, ordered: Iterable[Window], verdict: Verdict) -
     for window in ordered:
         place = epoch, partition = window.epoch, window.partition
         if partition or not 0 <= epoch < (head.mark(EPOCHS) or 0) or head.mark(REPLACED.format(epoch)):
-            verdict.blame_offsets("beyond", *place, window.offsets)
+            verdict.blame_offsets("beyond", *place, window.offsets[window.kinds == ROW])
             continue
+        verdict.deleted += int((window.kinds == DELETED).sum())
         offsets = np.append(last.get(place, -1), window.offsets)
         holes = np.flatnonzero(np.diff(offsets) > 1)
         verdict.blame_ranges("missing", *place, offsets[holes] + 1, offsets[holes + 1])
@@ -127,16 +130,17 @@ class _TopicProof:
     def _judge(self, window: Window) -> None:
         place = window.epoch, window.partition
         below = window.offsets < self._positions.get(place, 0)
-        self._verdict.blame_offsets("beyond", *place, window.offsets[~below & ~window.rejected])
+        self._verdict.blame_offsets("beyond", *place, window.offsets[~below & (window.kinds == ROW)])
+        self._verdict.deleted += len(np.unique(window.offsets[window.kinds == DELETED]))
         if not below.any():
             return
-        offsets, rejected = window.offsets[below], window.rejected[below]
+        offsets, kinds = window.offsets[below], window.kinds[below]
         first = np.append(True, offsets[1:] != offsets[:-1])  # a row sorts before a reject of its offset
-        self._verdict.rejects += int((first & rejected).sum())
+        self._verdict.rejects += int((first & (kinds == REJECT)).sum())
         if window.epoch == self._epoch:
-            self._compare(*place, int(offsets[-1]) + 1, offsets[first], rejected[first])
+            self._compare(*place, int(offsets[-1]) + 1, offsets[first], kinds[first] != ROW)
 
-    def _compare(self, epoch: int, partition: int, stop: int, held: Numbers, rejected: Flags) -> None:
+    def _compare(self, epoch: int, partition: int, stop: int, held: Numbers, rowless: Flags) -> None:
         """Read Kafka on up to `stop`. `held` is all that the table has in that stretch."""
         start = max(self._compared.get((epoch, partition), 0), self._oldest[partition])
         self._compared[epoch, partition] = stop
@@ -149,7 +153,7 @@ class _TopicProof:
             self._verdict.blame_offsets("missing", epoch, partition, offsets[~found])
         # Compaction takes records from anywhere in the log, but never shortens it.
         floor = self._ends[partition] if self._compacted else self._oldest[partition]
-        self._verdict.blame_offsets("unknown", epoch, partition, held[~matched & ~rejected & (held >= floor)])
+        self._verdict.blame_offsets("unknown", epoch, partition, held[~matched & ~rowless & (held >= floor)])
 
     def _records(self, partition: int, start: int, stop: int) -> Iterator[Numbers]:
         """The offsets of committed records. Those that retention deletes meanwhile become unchecked."""
