@@ -117,7 +117,7 @@ def _index(project: Project, folders: dict[str, Path], top: str, progress: Progr
         for _ in range(_ROUNDS):
             if waiting := _within(ledger.in_state("waiting"), territory, top):
                 with follower(project) if len(waiting) > _FIRST else nullcontext(lambda: None) as on_stored:
-                    _run_stages(project, ledger, waiting[::-1], progress, on_stored)
+                    _run_stages(project, ledger, waiting, progress, on_stored)
                 restless = _within(ledger.in_state("waiting"), territory, top)
                 reconcile(ledger, territory, [file.path for file in restless])
         states = sum((count for name, count in ledger.counts().items() if name in folders), Counter[str]())
@@ -141,10 +141,12 @@ def _within(files: list[File], territory: Territory, top: str) -> list[File]:
 def _run_stages(
     project: Project, ledger: Ledger, files: list[File], progress: Progress, on_stored: Callable[[], None]
 ) -> None:
-    """Oldest first, where `up` takes the newest first, so the two share the work. Conversion runs a batch ahead."""
+    """Conversion runs a batch ahead. What `up` has done meanwhile is left out."""
     from reservoir_imp.stages.pipeline import STAGES, Batch, batches, open_tools
 
     convert, *others = STAGES
+    # Ids mix the files. Taken subfolder by subfolder, subjects would drift, and topics be learnt again and again.
+    files = sorted(files, key=lambda file: file.id)
     groups, done = [*batches(files[:_FIRST], _FIRST), *batches(files[_FIRST:], BATCH)], 0
     with ThreadPoolExecutor(1) as ahead, open_tools(project, _CONVERTERS, learns=True) as tools:
         still_waiting = (Batch([file for file in group if ledger.get(file.id) == file]) for group in groups)
