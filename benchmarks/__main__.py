@@ -11,6 +11,7 @@ from benchmarks.contacts import contact_link, mailing
 from benchmarks.csv_source import csv_memory, csv_speed
 from benchmarks.files import files
 from benchmarks.flows import flows
+from benchmarks.formats import formats
 from benchmarks.freshness import freshness
 from benchmarks.granted import granted
 from benchmarks.imp_index import imp_index
@@ -79,6 +80,7 @@ for command in (
     freshness,
     files,
     memory,
+    formats,
     persist,
 ):
     benchmarks.add_command(command)

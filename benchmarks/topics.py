@@ -40,15 +40,17 @@ class FilledTopic:
         return sum(month.rows for month in self.digest.values())
 
 
-def filled_topic(project: Project, workload: Workload, copies: int) -> FilledTopic:
+def filled_topic(
+    project: Project, workload: Workload, copies: int, fed_by: "type[Feed] | None" = None
+) -> FilledTopic:
     """A topic that holds exactly this data, with a table declared for it. An earlier fill is reused."""
-    name = f"benchmark_{workload.name}_{copies}"
+    name = f"benchmark_{workload.name}_{copies}" + (f"_{fed_by.__name__.lower()}" if fed_by else "")
     columns = workload.copy(0).schema
     avro = payload_schema(workload)
     receipt = project.state.folder("benchmarks") / f"{name}.json"
     if not receipt.exists():
         note(f"Filling {name}")
-        feed = Feed(project, name, workload)
+        feed = (fed_by or Feed)(project, name, workload)
         for batch in workload.batches(copies):
             feed.send(batch)
         digest = digest_source(workload.batches(copies), columns, workload.event_time, workload.partition)
@@ -72,15 +74,20 @@ class Feed:
     """Creates a topic for a workload's records, and sends them."""
 
     def __init__(self, project: Project, name: str, workload: Workload) -> None:
-        self._name, self._cluster, avro = name, project.cluster(), payload_schema(workload)
+        self._name, self._cluster = name, project.cluster()
         if self._cluster.describe(name):
             raise ReservoirError(
                 f"An earlier fill of {name} was cut short. Delete {project.root} and run again."
             )
         self._cluster.ensure_topic(name, PARTITIONS)
-        self._frame = frame(project, f"{name}-value", avro)
+        self._producer = self._cluster.producer(_PRODUCER)
+        self._register(project, workload)
+
+    def _register(self, project: Project, workload: Workload) -> None:
+        avro = payload_schema(workload)
+        self._frame = frame(project, f"{self._name}-value", avro)
         self._fields = [field["name"] for field in avro["fields"]]
-        self._encoder, self._producer = Encoder(avro), self._cluster.producer(_PRODUCER)
+        self._encoder = Encoder(avro)
 
     def encode(self, batch: pa.RecordBatch) -> list[bytes]:
         return list(self._encoder.encode(batch.select(self._fields), prefix=self._frame).to_pylist())

@@ -120,6 +120,8 @@ class AccessSettings(Section, frozen=True):
 class SandboxSettings(Section, frozen=True):
     runtime: Literal["bubblewrap", "docker"] = "bubblewrap"
     image: str = "debian:stable-slim"
+    job_time: Seconds = Seconds(6 * 3600)
+    job_output: Bytes = Bytes(50 * 2**30)
 
 
 class StackSettings(Section, frozen=True):
@@ -127,6 +129,10 @@ class StackSettings(Section, frozen=True):
     registry_port: Port = 8081
     connect_port: Port = 8083
     console_port: Port = 8080
+    sql_port: Port = 5439
+    sql_host: str = "127.0.0.1"
+    sql_certificate: str | None = None
+    sql_key: str | None = None
     kafka_heap: Bytes = Bytes(512 * 2**20)
     maven_repository: str | None = None
 
@@ -137,7 +143,7 @@ class TableSettings(Section, frozen=True):
     event_time: str | None = None
     partition: Period = "month"
     lateness: Seconds = Seconds(3600)
-    format: Literal["avro", "json"] | None = None
+    format: Literal["avro", "protobuf", "json_schema", "json"] | None = None
     columns: dict[str, str] = field(default_factory=dict)
 
 

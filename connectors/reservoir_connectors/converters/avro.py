@@ -1,17 +1,17 @@
-"""The Avro converter: Confluent's framing, with schemas in the project's registry."""
+"""The Avro converter: Confluent's framing, with schemas in the project's registry. It reads their every kind."""
 
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reservoir.avro.decode import Decoder
 from reservoir.avro.infer import record_name
 from reservoir.errors import ReservoirError
 from reservoir.kafka.records import ABSENT, FRAME, UNFRAMED, schema_ids
 from reservoir.records import Indices
-from reservoir.registry.client import Registry
+from reservoir.registry.client import Registered, Registry
+from reservoir.registry.readers import open_reader
+from reservoir.registry.schemas import TITLES
 from reservoir.registry.subject import Subject
 from reservoir.registry.widen import is_bare_bytes, is_record
 from reservoir_connectors.converters.columns import groups, pick, plain, with_nulls
@@ -48,8 +48,8 @@ class AvroConverter(Converter):
                 continue
             if isinstance(reader := self._reader(topic, schema_id), str):
                 errors |= dict.fromkeys(indices.tolist(), reader)
-            elif len((part := reader.read(messages, indices, errors)).indices):
-                parts.append(part)
+            else:
+                parts += reader.read(messages, indices, errors)
         return with_nulls(len(messages), parts, errors)
 
     def columns(self, topic: str) -> pa.Schema:
@@ -72,11 +72,7 @@ class AvroConverter(Converter):
             )
         if (schema := self._registry.schema(schema_id)) is None:
             return f"The registry has no schema with id {schema_id}. {_WRONG_REGISTRY}"
-        if schema.kind != "AVRO":
-            return (
-                f"Schema {schema_id} is {schema.kind}, not Avro. ByteArrayConverter passes such records on."
-            )
-        reader = _Reader(schema.definition)
+        reader = _Reader(schema, self._side)
         if self._wary:
             # Ids mean nothing across registries, and bytes often decode under a stranger's schema.
             subject = self._settings.subject(self._side, topic, reader.name or topic)
@@ -89,19 +85,29 @@ _WRONG_REGISTRY = "Check that [registry] in reservoir.toml names the registry th
 
 
 class _Reader:
-    def __init__(self, definition: Any) -> None:
-        self._definition, self._decoder = definition, Decoder(definition)
-        self.name = _full_name(definition)
+    def __init__(self, schema: Registered, side: Side) -> None:
+        self._reader, self._title = open_reader(schema, {}, for_keys=side == "key"), TITLES[schema.kind]
+        self._avro = schema.definition if schema.kind == "AVRO" else None
+        self.name = _full_name(self._avro)
 
-    def read(self, messages: pa.Array, indices: Indices, errors: dict[int, str]) -> Part:
+    def read(self, messages: pa.Array, indices: Indices, errors: dict[int, str]) -> list[Part]:
         """The good messages among `indices`. The others are added to `errors`."""
         chosen = pick(messages, indices)
-        if is_bare_bytes(self._definition):
-            return Part(indices, pc.binary_replace_slice(chosen, 0, FRAME, b""), None, self._definition)
-        found = self._decoder.decode(chosen, skip=FRAME)
-        errors |= {int(indices[index]): f"Cannot read the Avro: {why}" for index, why in found.errors.items()}
-        column = found.rows.to_struct_array() if is_record(self._definition) else found.rows.column(0)
-        return Part(np.delete(indices, list(found.errors)), column, self.name, self._definition)
+        if is_bare_bytes(self._avro):
+            return [Part(indices, pc.binary_replace_slice(chosen, 0, FRAME, b""), None, self._avro)]
+        found = self._reader.decode(chosen, skip=FRAME)
+        errors |= {
+            int(indices[at]): f"Cannot read the {self._title}: {why}" for at, why in found.errors.items()
+        }
+        return [
+            Part(
+                indices[good],
+                rows.column(0) if self._reader.is_single else rows.to_struct_array(),
+                self.name,
+                self._avro,
+            )
+            for good, rows in found.groups
+        ]
 
 
 def _full_name(definition: Any) -> str | None:

@@ -90,7 +90,10 @@ def _class_name(key: str, written: str) -> str:
         return found
     last = written.rpartition(".")[2]
     if last in _UNSUPPORTED or f"{last}Converter" in _UNSUPPORTED:
-        remedy = " Write Avro or JSON instead, or pass the records on unread with ByteArrayConverter."
+        remedy = (
+            " In a sink, use AvroConverter, which also reads Protobuf and JSON Schema. A source can write neither."
+            " Write Avro or JSON instead, or pass the records on unread with ByteArrayConverter."
+        )
     else:
         remedy = suggestion(last, simple) or f" Use one of {', '.join(simple)}."
     raise BadKeys({key: f"is {written}, which Reservoir does not have.{remedy}"})

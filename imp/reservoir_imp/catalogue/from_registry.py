@@ -15,6 +15,8 @@ from reservoir.persist.decoding import TopicDecoder
 from reservoir.project import Project
 from reservoir.query.engine import connect
 from reservoir.query.reading import Reading
+from reservoir.registry.client import Registered
+from reservoir.registry.schemas import InvalidSchema
 from reservoir_imp.catalogue.fields import shown_rows, with_fields
 from reservoir_imp.catalogue.model import Listed, SchemaVersion, schema_changes
 from reservoir_imp.catalogue.shelves import Shelves, Topic
@@ -57,13 +59,11 @@ def _reread(project: Project, topic: Topic) -> Topic:
         latest = project.registry.latest(subject)
         if latest is None or (topic.versions and topic.versions[-1].schema_id == latest.id):
             return topic
-        avro = latest.definition if latest.kind == "AVRO" and isinstance(latest.definition, dict) else {}
-        docs = {path: str(field["doc"]) for path, field in _fields(avro) if field.get("doc")}
-        versions = tuple(_versions(project, subject))
-        return Topic(topic.name, _announced(project, topic.name), str(avro.get("doc") or ""), docs, versions)
+        announced, (doc, docs, _) = _announced(project, topic.name), _outline(latest)
+        return Topic(topic.name, announced, doc, docs, tuple(_versions(project, subject)))
     except Unavailable:
         raise
-    except ReservoirError:  # a schema that we cannot read costs only its own details
+    except (ReservoirError, InvalidSchema):  # a schema that we cannot read costs only its own details
         return topic
 
 
@@ -78,9 +78,29 @@ def _announced(project: Project, topic: str) -> Listed:
 def _versions(project: Project, subject: str) -> Iterator[SchemaVersion]:
     before: dict[str, str] = {}
     for version, schema in project.registry.versions(subject).items():
-        after = {path: _type_name(field["type"]) for path, field in _fields(schema.definition)}
+        _, _, after = _outline(schema)
         yield SchemaVersion(version, schema_changes(before, after), schema_id=schema.id)
         before = after
+
+
+def _outline(schema: Registered) -> tuple[str, dict[str, str], dict[str, str]]:
+    """Its description, and by their paths its fields' descriptions and types."""
+    if schema.kind == "PROTOBUF":
+        from reservoir.protobuf.compiling import link
+        from reservoir.protobuf.outline import outline
+
+        return "", {}, outline(link(schema.definition, schema.referenced))
+    if schema.kind == "JSON":
+        from reservoir.json_schema.outline import properties_of, type_name
+        from reservoir.json_schema.shapes import shape_of
+
+        parts = dict(properties_of(shape := shape_of(schema.definition, schema.referenced)))
+        docs = {path: part.doc for path, part in parts.items() if part.doc}
+        return shape.doc, docs, {path: type_name(part) for path, part in parts.items()}
+    avro, fields = schema.definition, dict(_fields(schema.definition))
+    docs = {path: str(field["doc"]) for path, field in fields.items() if field.get("doc")}
+    doc = str(avro.get("doc") or "") if isinstance(avro, dict) else ""
+    return doc, docs, {path: _type_name(field["type"]) for path, field in fields.items()}
 
 
 def _fields(avro: Any, parent: str = "") -> Iterator[tuple[str, dict[str, Any]]]:

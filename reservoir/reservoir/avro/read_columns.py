@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from reservoir.avro import read_kernels as kernels
-from reservoir.avro.buffers import Vector, allocate, bitmap, joined, read_only
+from reservoir.avro.buffers import Vector, allocate, bitmap, joined
 from reservoir.avro.cursors import Cursors, Faults, narrow
+from reservoir.avro.maps import mark_repeats
 from reservoir.avro.read_scalars import Parts, Reader, scalar_reader
 from reservoir.avro.schema import NO_DEFAULT, Field, Node
 from reservoir.avro.single_values import encode_json
@@ -142,12 +143,5 @@ def _weightless(kind: pa.DataType, count: int) -> pa.Array:
 def _map(node: Node, program: Vector, entry: Column, cursors: Cursors) -> Parts:
     parts = _array(node, program, entry, cursors)
     assert parts.children is not None
-    offsets = parts.buffers[0]
-    # SQL engines refuse a whole file for one repeated key.
-    if (longest := int(np.diff(offsets).max(initial=0))) > 1:
-        _, keys, text = parts.children[0].field(0).buffers()
-        table = np.full(max(1024, 2 << longest.bit_length()), -1, np.int32)
-        kernels.check_keys(
-            cursors.pos, cursors.fault, offsets, read_only(text), read_only(keys, np.int32), table
-        )
+    mark_repeats(cursors.pos, cursors.fault, parts.buffers[0], parts.children[0].field(0))
     return parts

@@ -77,7 +77,7 @@ def _boolean(cursors: Cursors) -> Parts:
     return Parts([bitmap(values)])
 
 
-def _gathered(data: Vector, starts: Vector, offsets: Vector) -> tuple[Vector, Vector]:
+def gathered(data: Vector, starts: Vector, offsets: Vector) -> tuple[Vector, Vector]:
     out = allocate(int(offsets[-1]) + kernels.SLACK, np.uint8)
     kernels.gather(data, starts, offsets, out)
     return offsets, out[: offsets[-1]]
@@ -86,7 +86,7 @@ def _gathered(data: Vector, starts: Vector, offsets: Vector) -> tuple[Vector, Ve
 def _bytes(cursors: Cursors) -> tuple[Vector, Vector]:
     starts, offsets = allocate(len(cursors.pos), np.int64), allocate(len(cursors.pos) + 1, np.int32)
     require_room(kernels.read_spans(*cursors, starts, offsets))
-    return _gathered(cursors.data, starts, offsets)
+    return gathered(cursors.data, starts, offsets)
 
 
 def _string(cursors: Cursors) -> Parts:
@@ -99,7 +99,7 @@ def _string(cursors: Cursors) -> Parts:
 def _enum(symbols: Vector, bounds: Vector, cursors: Cursors) -> Parts:
     index = cursors.longs(0, len(bounds) - 2, kernels.SYMBOL)
     starts = bounds[index]
-    return Parts(_gathered(symbols, starts, narrow(offsets_from(bounds[index + cursors.reading()] - starts))))
+    return Parts(gathered(symbols, starts, narrow(offsets_from(bounds[index + cursors.reading()] - starts))))
 
 
 def _uuid(cursors: Cursors) -> Parts:

@@ -48,6 +48,11 @@ def decimal_text(node: Node, raw: bytes) -> str:
         raw = rest[:size]
         scale, rest = _split_int(rest[size:])
         _check(size >= 0 and not rest)
+    return unscaled_text(raw, scale)
+
+
+def unscaled_text(raw: bytes, scale: int) -> str:
+    """The same, from big-endian digits. Raises ValueError if they are absurdly many."""
     unscaled = int.from_bytes(raw, signed=True)
     _check(unscaled.bit_length() <= MAX_DIGITS * 10 // 3)
     number = Decimal(unscaled).scaleb(-scale, _EXACT)

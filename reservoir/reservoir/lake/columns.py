@@ -96,7 +96,7 @@ def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -
         label = label if label in groups else _renamed(merged, field, unclaimed)
         unclaimed.discard(label)
         group = groups.setdefault(label, [])
-        outdated = label not in field.written and any(field.label in merged[at].written for at in group)
+        outdated = label not in field.written and any(_is_older(field, merged[at]) for at in group)
         if not (outdated or field.label in settled):  # an old writer does not bring a former name back
             label = field.label
         for index in group:
@@ -109,6 +109,11 @@ def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -
             merged.append(Column(name, label, _emptied(field.type), {}))
         merged[fitting] = _joined(merged[fitting], field)
     return tuple(merged)
+
+
+def _is_older(field: Column, column: Column) -> bool:
+    """For a field that does not list the column's name. Protobuf's share a number, which tells no age."""
+    return field.label in column.written or min(field.schema_ids) < max(column.schema_ids)
 
 
 def _settled(columns: Columns, fields: Columns) -> dict[str, str]:

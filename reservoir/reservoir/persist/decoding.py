@@ -19,12 +19,19 @@ from reservoir.lake.rows import Rows
 from reservoir.lake.types import describe
 from reservoir.naming import table_settings
 from reservoir.project import Project
+from reservoir.registry.readers import Reader, open_reader
 
 if TYPE_CHECKING:
-    from reservoir.avro.decode import Decoder
     from reservoir.plain_json.decode import JsonDecoder
 
 _SAMPLE = 100
+# "avro" stands for Confluent's framing, in which each record's schema says what follows.
+_ENCODINGS: dict[str | None, Encoding] = {
+    "json": "json",
+    "avro": "avro",
+    "protobuf": "avro",
+    "json_schema": "avro",
+}
 
 
 @dataclass
@@ -41,12 +48,6 @@ class Decoded:
         return sum(rows.nbytes for rows in (*self.rows, *self.rejects))
 
 
-@dataclass(frozen=True)
-class _Reader:
-    decoder: "Decoder"
-    fields: Columns
-
-
 class TopicDecoder:
     def __init__(self, project: Project, topic: str, table: str, stored: Encoding | None) -> None:
         """`stored` is the encoding that the table has settled on, if it has."""
@@ -54,9 +55,10 @@ class TopicDecoder:
         self._topic = topic
         self._table = table
         self._settings = table_settings(project.settings, table)
-        self._readers: dict[int, _Reader] = {}
+        self._readers: dict[tuple[int, bool], Reader] = {}
+        self._described: dict[int, tuple[pa.Schema, Columns]] = {}  # the last shape of each schema's rows
         self._keyed = False
-        self.encoding = self._settings.format or stored
+        self.encoding = _ENCODINGS.get(self._settings.format, stored)
 
     def decode(self, records: pa.RecordBatch) -> Decoded:
         """Every record becomes one row or one reject. Raises if the fault is not the records' own."""
@@ -67,27 +69,40 @@ class TopicDecoder:
             if schema_id == ABSENT:
                 self._keep(decoded, group, (), [], schema_id)
             elif schema_id == UNFRAMED and self.encoding == "json":
-                self._decode_json(decoded, group)
+                values = self._json.decode(group["value"])
+                self._add(decoded, group, values.groups, values.errors, schema_id)
             elif isinstance(reader := self._reader(schema_id), str):
                 _reject(decoded, group, dict.fromkeys(range(len(group)), reader))
             else:
-                values = reader.decoder.decode(group["value"], skip=FRAME)
-                good = _reject(decoded, group, values.errors)
-                self._keep(decoded, good, reader.fields, values.rows.columns, schema_id)
+                self._add(decoded, group, *reader.decode(group["value"], skip=FRAME), schema_id)
         return decoded
 
     def announced_fields(self) -> Columns:
         """The fields of the topic's newest registered schema, which need not have been used yet."""
         latest = self._project.registry.latest(f"{self._topic}-value")
-        reader = latest and self._reader(latest.id, strict=False)
-        return reader.fields if isinstance(reader, _Reader) else ()
+        if latest is None or isinstance(reader := self._reader(latest.id), str):
+            return ()
+        return self._fields(reader.announced(), latest.id)
 
-    def _decode_json(self, decoded: Decoded, records: pa.RecordBatch) -> None:
-        values = self._json.decode(records["value"])
-        _reject(decoded, records, values.errors)
-        for indices, rows in values.groups:
+    def _add(
+        self,
+        decoded: Decoded,
+        records: pa.RecordBatch,
+        groups: list[tuple[Numbers, pa.RecordBatch]],
+        errors: Mapping[int, str],
+        schema_id: int,
+    ) -> None:
+        _reject(decoded, records, errors)
+        for indices, rows in groups:
             group = records if len(indices) == len(records) else records.take(indices)
-            self._keep(decoded, group, _value_fields(rows.schema, NO_SCHEMA), rows.columns, UNFRAMED)
+            self._keep(decoded, group, self._fields(rows.schema, schema_id), rows.columns, schema_id)
+
+    def _fields(self, schema: pa.Schema, schema_id: int) -> Columns:
+        known = self._described.get(schema_id)
+        if not known or not known[0].equals(schema, check_metadata=True):
+            fields = _value_fields(schema, NO_SCHEMA if schema_id == UNFRAMED else schema_id)
+            known = self._described[schema_id] = schema, fields
+        return known[1]
 
     def _keep(
         self,
@@ -118,31 +133,26 @@ class TopicDecoder:
             return
         plain = np.ones(len(keys), bool)
         for schema_id in np.unique(ids[ids > 0]).tolist():
-            if not isinstance(reader := self._reader(schema_id, strict=False), str):
-                chosen = np.flatnonzero(ids == schema_id)
-                found = reader.decoder.decode(keys.take(chosen), skip=FRAME)
-                chosen = np.delete(chosen, list(found.errors))
-                plain[chosen] = False
-                yield None if len(chosen) == len(keys) else chosen, found.rows.to_struct_array()
+            if not isinstance(reader := self._reader(schema_id, for_keys=True), str):
+                framed = np.flatnonzero(ids == schema_id)
+                for indices, rows in reader.decode(keys.take(framed), skip=FRAME).groups:
+                    plain[framed[indices]] = False
+                    yield None if len(indices) == len(keys) else framed[indices], rows.to_struct_array()
         if plain.any():
             yield np.flatnonzero(plain), None
 
-    def _reader(self, schema_id: int, strict: bool = True) -> _Reader | str:
+    def _reader(self, schema_id: int, for_keys: bool = False) -> Reader | str:
         """How to read values of one schema, or the reason why they cannot be read."""
-        if schema_id in self._readers:
-            return self._readers[schema_id]
+        if reader := self._readers.get((schema_id, for_keys)):
+            return reader
         if schema_id == UNFRAMED:
-            return "not Avro: the value does not start with a zero byte and a schema id"
+            return (
+                "not Avro, Protobuf or JSON Schema: the value does not start with a zero byte and a schema id"
+            )
         if (schema := self._project.registry.schema(schema_id)) is None:
             return f"the registry has no schema with id {schema_id}"
-        if schema.kind != "AVRO":
-            if strict and not self._settings.format:
-                raise self._unreadable(f"its records use schema {schema_id}, which is {schema.kind}")
-            return f"schema {schema_id} is {schema.kind}, not Avro"
-        from reservoir.avro.decode import Decoder
-
-        decoder = Decoder(schema.definition)
-        return self._readers.setdefault(schema_id, _Reader(decoder, _value_fields(decoder.schema, schema_id)))
+        reader = open_reader(schema, {} if for_keys else self._settings.columns, for_keys)
+        return self._readers.setdefault((schema_id, for_keys), reader)
 
     @cached_property
     def _json(self) -> "JsonDecoder":
@@ -154,20 +164,20 @@ class TopicDecoder:
         """Tell a topic with some bad records from one in another format. None while it has no values."""
         if (ids == ABSENT).all():
             return None
-        if self._has_avro(ids):
+        if self._has_schemas(ids):
             return "avro"
         from reservoir.plain_json.decode import is_json_object
 
         values = pa.concat_arrays([each["value"] for each in (*self.sample(), records.slice(0, _SAMPLE))])
-        if self._has_avro(schema_ids(values)):
+        if self._has_schemas(schema_ids(values)):
             return "avro"
         if any(map(is_json_object, values.drop_null().to_pylist())):
             return "json"
         raise self._unreadable(
-            "its first and last records are neither JSON objects nor Avro with a schema from our registry"
+            "its first and last records are neither JSON objects nor framed with a schema from our registry"
         )
 
-    def _has_avro(self, ids: Numbers) -> bool:
+    def _has_schemas(self, ids: Numbers) -> bool:
         found = np.unique(ids[ids >= 0])[:_SAMPLE].tolist()
         return any(not isinstance(self._reader(schema_id), str) for schema_id in found)
 
@@ -182,8 +192,8 @@ class TopicDecoder:
 
     def _unreadable(self, why: str) -> ReservoirError:
         return ReservoirError(
-            f"Cannot read topic {self._topic}: {why}. Reservoir reads Avro and plain JSON. Check [registry], "
-            f"or leave the topic out of `persist.topics`. To store such records as rejects and go on, "
+            f"Cannot read topic {self._topic}: {why}. Reservoir reads Avro, Protobuf, JSON Schema and "
+            "plain JSON. Check [registry], or leave the topic out of `persist.topics`. To store such records as rejects and go on, "
             f'set `format = "avro"` under [tables.{self._table}].'
         )
 
@@ -224,14 +234,12 @@ def _convert(
             _convert(decoded, records.take(half), fields, [column.take(half) for column in values], schema_id)
 
 
-def _reject(decoded: Decoded, records: pa.RecordBatch, reasons: Mapping[int, str]) -> pa.RecordBatch:
-    """Set some records aside, and return the others."""
+def _reject(decoded: Decoded, records: pa.RecordBatch, reasons: Mapping[int, str]) -> None:
     if not reasons:
-        return records
+        return
     bad = records.take(sorted(reasons))
     why = pa.array([reasons[index] for index in sorted(reasons)], pa.string())
     decoded.rejects.append(Rows(REJECT_FIELDS, [bad["value"], why], _system(bad)))
-    return records.take(np.delete(np.arange(len(records)), list(reasons)))
 
 
 def _system(records: pa.RecordBatch) -> dict[str, pa.Array]:

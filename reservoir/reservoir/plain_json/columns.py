@@ -32,11 +32,24 @@ class Columns:
         self._tape, self._given, self._count = tape, given, len(roots)
         self._fields = self._absent = self._values = 0
         self._widest: tuple[int, Path] = (0, ())
-        self.batch = pa.RecordBatch.from_struct_array(self._structs(roots, np.arange(len(roots)), (), 1))
+        self.batch = self._rows(roots)
+
+    def _rows(self, roots: Vector) -> pa.RecordBatch:
+        objects = self._structs(roots, np.arange(len(roots)), (), 1)
+        return pa.RecordBatch.from_struct_array(objects)
+
+    def _names(self, path: Path, found: list[str]) -> list[str]:
+        """An object's columns. A query can name a given one before any message has it."""
+        return (
+            found if path else found + [name for name in self._given if "." not in name and name not in found]
+        )
 
     def _field(self, tokens: Vector, rows: Vector, path: Path, depth: int) -> pa.Array:
         if (given := self._given.get(".".join(path))) is None:
             return self._inferred(tokens, rows, path, depth)
+        return self._as_given(given, "in `columns`", tokens, rows, path)
+
+    def _as_given(self, given: Given, where: str, tokens: Vector, rows: Vector, path: Path) -> pa.Array:
         tokens = np.where(self._tape.kinds[tokens] == NULL, 0, tokens)
         array = given.read(self._tape, tokens)
         if array.null_count > np.count_nonzero(tokens == 0):
@@ -44,7 +57,7 @@ class Columns:
                 self.errors.setdefault(
                     int(rows[at]),
                     f"Field `{'.'.join(path)}` holds {self._tape.excerpt(tokens[at])}, "
-                    f"but its type in `columns`, {given.name}, takes {given.takes}.",
+                    f"but its type {where}, {given.name}, takes {given.takes}.",
                 )
         return array
 
@@ -92,11 +105,13 @@ class Columns:
         members, offsets = self._tape.children(tokens)
         names, numbers = self._tape.keys(members, MAX_FIELDS + 1)
         self._admit(path, len(names), len(tokens), len(members))
-        if not path:  # so that a query can name a given column before any message has it
-            names += [name for name in self._given if "." not in name and name not in names]
-        placed = np.zeros((len(names), len(tokens)), np.int64)
+        placed = np.zeros((len(names) + 1, len(tokens)), np.int64)  # the last row is for absent fields
         place_members(offsets, members, numbers, placed)
-        fields = {name: self._field(placed[i], rows, (*path, name), depth) for i, name in enumerate(names)}
+        found = dict(zip(names, placed, strict=False))
+        fields = {
+            name: self._field(found.get(name, placed[-1]), rows, (*path, name), depth)
+            for name in self._names(path, names)
+        }
         kind = pa.struct([(name, field.type) for name, field in fields.items()])
         return pa.Array.from_buffers(kind, len(tokens), [validity(tokens != 0)], children=[*fields.values()])
 

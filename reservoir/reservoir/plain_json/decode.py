@@ -1,7 +1,8 @@
 """Turns messages that each hold one JSON object into Arrow rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from reservoir.avro.jit import kernel
 from reservoir.plain_json.columns import Columns
 from reservoir.plain_json.given import given_types
 from reservoir.plain_json.scalars import OBJECT
-from reservoir.plain_json.tape import Tape, scan
+from reservoir.plain_json.tape import scan
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,21 @@ class JsonDecoder:
         for index in np.flatnonzero(~is_object & (roots != 0)).tolist():
             what = "The message" if payloads[index] == roots[index] else "The message's `payload`"
             errors[index] = f"{what} is not a JSON object: {tape.excerpt(payloads[index])}"
-        decoded = self._objects(tape, payloads, np.flatnonzero(is_object))
+        decoded = in_groups(partial(Columns, tape, self._given), payloads, np.flatnonzero(is_object))
         return JsonDecoded(decoded.groups, dict(sorted((errors | decoded.errors).items())))
 
-    def _objects(self, tape: Tape, roots: Vector, indices: Vector) -> JsonDecoded:
-        if not len(indices):
-            return JsonDecoded([], {})
-        attempt = Columns(tape, self._given, roots[indices])
-        if not attempt.errors and not attempt.conflicts:
-            return JsonDecoded([(indices, attempt.batch)], {})
-        sound = np.delete(np.arange(len(indices)), list(attempt.errors))
-        parts = [indices[rows] for rows in _compatible(sound, attempt.conflicts)]
-        errors = {int(indices[row]): reason for row, reason in attempt.errors.items()}
-        return JsonDecoded([(part, Columns(tape, self._given, roots[part]).batch) for part in parts], errors)
+
+def in_groups(read: Callable[[Vector], Columns], roots: Vector, indices: Vector) -> JsonDecoded:
+    """Read the messages at `indices` as one group if they allow it, and else as few."""
+    if not len(indices):
+        return JsonDecoded([], {})
+    attempt = read(roots[indices])
+    if not attempt.errors and not attempt.conflicts:
+        return JsonDecoded([(indices, attempt.batch)], {})
+    sound = np.delete(np.arange(len(indices)), list(attempt.errors))
+    parts = [indices[rows] for rows in _compatible(sound, attempt.conflicts)]
+    errors = {int(indices[row]): reason for row, reason in attempt.errors.items()}
+    return JsonDecoded([(part, read(roots[part]).batch) for part in parts], errors)
 
 
 def is_json_object(message: bytes) -> bool:

@@ -3,7 +3,7 @@
 The verdicts on compatibility are those of Apache's `avro` package.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -16,7 +16,9 @@ from fastavro.schema import SchemaParseException
 from avro import compatibility as apache
 from reservoir.registry.names import map_children, self_contained, with_full_names
 from reservoir.registry.refusals import Code, Refusal
+from reservoir.registry.schemas import Referenced
 
+CHECKS = "For Avro, the registry checks that one schema resolves against the other, but no logical types."
 _STANDARD_KEYS = (
     *("type", "name", "namespace", "doc", "fields", "symbols", "items", "values", "size"),
     *("default", "order", "aliases"),
@@ -47,10 +49,11 @@ def canonical(text: str, normalize: bool) -> str:
         return msgspec.json.encode(arrange(with_full_names(msgspec.json.decode(text)))).decode()
 
 
-def parse(text: str, referenced: Sequence[str], strict: bool) -> avro.schema.Schema:
+def parse(text: str, referenced: Referenced, strict: bool) -> avro.schema.Schema:
     """`strict` also checks defaults and decimals, which Apache's parser takes on trust but readers do not."""
     with _refusing_invalid():
-        whole = self_contained(msgspec.json.decode(text), map(msgspec.json.decode, referenced))
+        others = dict.fromkeys(each for _, each in referenced)
+        whole = self_contained(msgspec.json.decode(text), map(msgspec.json.decode, others))
         parsed = avro.schema.make_avsc_object(_for_apache(whole))
         if strict:
             fastavro.parse_schema(whole)

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from reservoir.registry import evolution
 from reservoir.registry.catalog import LATEST, Catalog, fingerprint
+from reservoir.registry.formats import FORMATS
 from reservoir.registry.records import (
     Config,
     Mode,
@@ -33,7 +34,7 @@ def register(
     catalog: Catalog, subject: str, schema: Schema, normalize: bool, schema_id: int | None, number: int | None
 ) -> tuple[int, list[Record]]:
     """Add a version, unless the subject has this schema. Only an import may choose the id."""
-    schema = evolution.prepare(catalog, schema, normalize)
+    schema = evolution.prepare(catalog, subject, schema, normalize)
     known = catalog.lookup(subject, schema, normalize)
     if known and schema_id in (None, known.id) and number in (None, known.version):
         return known.id, []
@@ -58,7 +59,8 @@ def _require_compatible(catalog: Catalog, subject: str, schema: Schema) -> None:
         raise Refusal(
             Code.INCOMPATIBLE,
             f"The schema is incompatible with an earlier schema of subject '{subject}', whose level is "
-            f"{catalog.config(subject).level}. {' '.join(reasons[:REASONS_SHOWN])}{more}",
+            f"{catalog.config(subject).level}. {' '.join(reasons[:REASONS_SHOWN])}{more} "
+            f"{FORMATS[schema.kind].CHECKS}",
         )
 
 

@@ -11,7 +11,7 @@ import msgspec
 from reservoir.errors import ReservoirError
 from reservoir.registry.connection import Connection, Declined
 from reservoir.registry.names import self_contained
-from reservoir.registry.schemas import Kind, Reference, Schema, referenced_texts
+from reservoir.registry.schemas import Kind, Reference, Referenced, Schema, referenced_texts
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Registered:
     kind: Kind
     # Avro: parsed JSON that needs no other schema. Other kinds: their text. It is shared, so never change it.
     definition: Any
+    referenced: Referenced = ()  # for the other kinds
 
 
 class IncompatibleSchema(ReservoirError):
@@ -102,22 +103,27 @@ class Registry:
             raise
 
     def _remember(self, schema_id: int, schema: Schema) -> Registered:
+        referenced = referenced_texts(schema, self._follow)
+        if schema.kind != "AVRO":
+            return self._found.setdefault(
+                schema_id, Registered(schema_id, schema.kind, schema.text, referenced)
+            )
         try:
-            definition = self._avro(schema) if schema.kind == "AVRO" else schema.text
+            definition = _avro(schema.text, referenced)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ReservoirError(
                 f"The registry's schema {schema_id} is not valid Avro ({error!r}). Correct it there."
             ) from None
         return self._found.setdefault(schema_id, Registered(schema_id, schema.kind, definition))
 
-    def _avro(self, schema: Schema) -> Any:
-        referenced = [json.loads(text) for text in referenced_texts(schema, self._follow)]
-        definition = json.loads(schema.text)
-        return self_contained(definition, referenced) if referenced else definition
-
     def _follow(self, reference: Reference) -> Schema:
         path = f"{_versions(reference.subject)}/{reference.version}?deleted=true"
         return self._connection.call(path, Schema)
+
+
+def _avro(text: str, referenced: Referenced) -> Any:
+    others = [json.loads(each) for each in dict.fromkeys(each for _, each in referenced)]
+    return self_contained(json.loads(text), others) if others else json.loads(text)
 
 
 def _versions(subject: str) -> str:

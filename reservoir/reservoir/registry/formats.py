@@ -1,13 +1,15 @@
 """The schema types that the registry accepts."""
 
-from collections.abc import Sequence
 from typing import Any, Protocol
 
-from reservoir.registry import avro_format
+from reservoir.registry import avro_format, json_format, protobuf_format
+from reservoir.registry.schemas import Referenced
 
 
 class Format(Protocol):
-    """Each function refuses text that is not a valid schema with a `Refusal`."""
+    """Each function refuses text that is not a valid schema with a `Refusal` or `InvalidSchema`."""
+
+    CHECKS: str  # a sentence on what `reading_faults` looks at
 
     def compact(self, text: str) -> str:
         """The text to store."""
@@ -17,7 +19,7 @@ class Format(Protocol):
         """A valid schema that is the same text for all that should share an id."""
         ...
 
-    def parse(self, text: str, referenced: Sequence[str], strict: bool) -> Any:
+    def parse(self, text: str, referenced: Referenced, strict: bool) -> Any:
         """Only new schemas are parsed with `strict`: what is stored or imported must stay usable."""
         ...
 
@@ -26,4 +28,4 @@ class Format(Protocol):
         ...
 
 
-FORMATS: dict[str, Format] = {"AVRO": avro_format}
+FORMATS: dict[str, Format] = {"AVRO": avro_format, "JSON": json_format, "PROTOBUF": protobuf_format}

@@ -28,6 +28,7 @@ from reservoir.web import ADMINS_ONLY
 router = APIRouter(dependencies=ADMINS_ONLY)
 Prefix = Annotated[str, Query(alias="subjectPrefix")]
 DeletedOnly = Annotated[bool, Query(alias="deletedOnly")]
+Form = Annotated[str, Query(alias="format")]
 OrGlobal = Annotated[bool, Query(alias="defaultToGlobal")]
 
 
@@ -62,9 +63,11 @@ def list_schemas(
 
 
 @router.get("/schemas/ids/{schema_id}")
-def get_schema(ledger: TheLedger, schema_id: int) -> Response:
+def get_schema(ledger: TheLedger, schema_id: int, form: Form = "") -> Response:
     found = _uses(ledger, schema_id)[0]
-    return _reply(Schema(text=found.text, kind=found.kind, references=found.references))
+    with ledger.remembered() as catalog:
+        text = evolution.text_in(catalog, found, form)
+    return _reply(Schema(text=text, kind=found.kind, references=found.references))
 
 
 @router.get("/schemas/ids/{schema_id}/schema")
@@ -100,7 +103,7 @@ def look_up(
     with ledger.read() as catalog:
         catalog.require_versions(subject, deleted)
         normalize = _normalizes(catalog, subject, normalize)
-        schema = evolution.prepare(catalog, body.offered(), normalize)
+        schema = evolution.prepare(catalog, subject, body.offered(), normalize)
         if found := catalog.lookup(subject, schema, normalize, deleted):
             return _reply(_shown(found))
     raise Refusal(Code.SCHEMA_NOT_FOUND, f"Schema not found in subject '{subject}'.")
@@ -134,9 +137,12 @@ def register(ledger: TheLedger, subject: Subject, body: SentSchema, normalize: b
 
 
 @router.get("/subjects/{subject}/versions/{version}")
-def get_version(ledger: TheLedger, subject: Subject, number: Number, deleted: bool = False) -> Response:
+def get_version(
+    ledger: TheLedger, subject: Subject, number: Number, deleted: bool = False, form: Form = ""
+) -> Response:
     with ledger.read() as catalog:
-        return _reply(_shown(catalog.require(subject, number, deleted)))
+        found = catalog.require(subject, number, deleted)
+        return _reply(_shown(found) | {"schema": evolution.text_in(catalog, found, form)})
 
 
 @router.get("/subjects/{subject}/versions/{version}/schema")

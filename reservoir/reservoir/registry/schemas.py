@@ -6,6 +6,12 @@ from typing import Literal
 import msgspec
 
 Kind = Literal["AVRO", "PROTOBUF", "JSON"]
+TITLES = {"AVRO": "Avro", "PROTOBUF": "Protobuf", "JSON": "JSON Schema"}
+Referenced = tuple[tuple[str, str], ...]  # the name and the text of each schema that another refers to
+
+
+class InvalidSchema(Exception):
+    """Holds only the cause. Whoever knows where the schema came from tells the user."""
 
 
 class Reference(msgspec.Struct, frozen=True, order=True):
@@ -20,8 +26,8 @@ class Schema(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     references: tuple[Reference, ...] | None = None
 
 
-def referenced_texts(schema: Schema, fetch: Callable[[Reference], Schema]) -> list[str]:
-    """The text of each schema that this one refers to, directly or not. Each is fetched once."""
+def referenced_texts(schema: Schema, fetch: Callable[[Reference], Schema]) -> Referenced:
+    """All that this one refers to, directly or not, the nearest first. Each is fetched once."""
     texts: dict[tuple[str, int], str] = {}
     waiting = list(schema.references or ())
     for reference in waiting:
@@ -29,4 +35,4 @@ def referenced_texts(schema: Schema, fetch: Callable[[Reference], Schema]) -> li
             found = fetch(reference)
             texts[place] = found.text
             waiting.extend(found.references or ())
-    return list(texts.values())
+    return tuple(dict.fromkeys((each.name, texts[each.subject, each.version]) for each in waiting))

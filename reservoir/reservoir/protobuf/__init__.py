@@ -1,0 +1,1 @@
+"""Protobuf: a registry's schemas as descriptors, and messages as Arrow rows."""
