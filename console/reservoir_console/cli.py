@@ -21,6 +21,7 @@ from reservoir_console.commands import (
     mending,
     plan,
     sandbox,
+    sandbox_jobs,
     sandbox_shell,
     stack,
     table,
@@ -57,6 +58,7 @@ for family in (
     access,
     users,
     sandbox,
+    sandbox_jobs,
     sandbox_shell,
 ):
     for command in family.COMMANDS:

@@ -68,6 +68,7 @@ CALLS = {
     "POST /api/sandboxes/{name}/approve": [{"json": {"people": {}}}],
     "POST /api/sandboxes/{name}/deny": [{"json": {"tables": ["people"]}}],
     "PATCH /api/sandboxes/{name}": [{"json": {"add": ["outsider"]}}, {"json": {"stopped": True}}],
+    "POST /api/sandboxes/{name}/jobs": [{"json": {}}],
     "POST /api/sandboxes/{name}/packages": [{"json": {"add": ["six"]}}],
 }
 ONLY_COMPUTE = {"POST /api/plan/signatures", "POST /api/plan/signatures/tasks"}

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from reservoir_deploy.sandbox.requests import Outcome
 
 
-def _split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+def split_commas(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(part.strip() for one in given for part in one.split(","))
 
 
 def _tables_option(help: str) -> Any:
-    return click.option("--table", "tables", multiple=True, metavar="T", callback=_split, help=help)
+    return click.option("--table", "tables", multiple=True, metavar="T", callback=split_commas, help=help)
 
 
 @click.group()
@@ -38,7 +38,7 @@ def sandbox() -> None:
 @_tables_option("A table or view that it needs. May be repeated.")
 @click.option("--purpose", default="", help="What the data project is for.")
 @click.option(
-    "--with", "collaborators", multiple=True, metavar="USER", callback=_split, help="A collaborator."
+    "--with", "collaborators", multiple=True, metavar="USER", callback=split_commas, help="A collaborator."
 )
 @click.option("--duration", "--for", type=Seconds.parse, metavar="DURATION", help="Default: 30d.")
 @click.option("--cpu", type=float, help="Cores. Default: 1.")
@@ -125,9 +125,11 @@ def start(project: Project, name: str) -> None:
 @sandbox.command()
 @click.argument("name")
 @click.option(
-    "--add", multiple=True, metavar="USER", callback=_split, help="They see all that it was granted."
+    "--add", multiple=True, metavar="USER", callback=split_commas, help="They see all that it was granted."
 )
-@click.option("--remove", multiple=True, metavar="USER", callback=_split, help="They are shut out at once.")
+@click.option(
+    "--remove", multiple=True, metavar="USER", callback=split_commas, help="They are shut out at once."
+)
 @with_project
 def share(project: Project, name: str, add: tuple[str, ...], remove: tuple[str, ...]) -> None:
     """Add or remove collaborators."""

@@ -1,4 +1,4 @@
-"""`/api/sandboxes`: requests, answers and the project report."""
+"""`/api/sandboxes`: requests, answers, promoted jobs and the project report."""
 
 from typing import Annotated, Any
 
@@ -9,9 +9,9 @@ from reservoir.access.terms import Terms
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.units import Bytes, Seconds
-from reservoir.web import Caller
+from reservoir.web import Admin, Caller
 from reservoir_deploy.sandbox import requests
-from reservoir_deploy.sandbox.model import Description, Stage
+from reservoir_deploy.sandbox.model import Description, Order, Stage
 from reservoir_deploy.sandbox.report import project_report, project_reports
 
 Names = Annotated[tuple[str, ...], Body()]
@@ -67,5 +67,21 @@ def sandboxes_router(project: Project) -> APIRouter:
             requests.set_stage(project, who, name, stage)
         if stopped is not None:
             requests.set_stopped(project, who, name, stopped)
+
+    @router.post("/{name}/jobs", status_code=201)
+    def promote(who: Admin, name: str, order: dict[str, Any]) -> Any:
+        from reservoir_deploy.sandbox.promotion import promoting
+
+        try:
+            asked = msgspec.convert(order, Order)
+        except ValueError as error:
+            raise ReservoirError(f"Bad request. {error}.") from None
+        return msgspec.to_builtins(promoting.promote(project, who, name, asked))
+
+    @router.delete("/{name}/jobs/{job}", status_code=204)
+    def withdraw(who: Admin, name: str, job: str) -> None:
+        from reservoir_deploy.sandbox.promotion import promoting
+
+        promoting.withdraw(project, who, name, job)
 
     return router

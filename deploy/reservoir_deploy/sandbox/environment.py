@@ -37,9 +37,9 @@ ssh-keygen -q -t ed25519 -N '' -f "$keys/host" </dev/null
 """
 
 
-def provision(project: Project, description: Description) -> None:
+def provision(project: Project, description: Description, place: Place | None = None) -> None:
     """Bring the packages and the environment up to date. A running sandbox sees the change at once."""
-    place = Place(project.state, description.name)
+    place = place or Place(project.state, description.name)
     with FileLock(place.folder / "provision.lock"):
         install(place, description.packages)
         software = _software(description)
@@ -124,7 +124,9 @@ def _scripts(place: Place) -> dict[str, str]:
 def _settings(description: Description, variables: Mapping[str, str]) -> dict[str, str]:
     user, group = account()
     ssh_variables = " ".join(json.dumps(f"{name}={value}") for name, value in variables.items())
-    terminals = {"ServerApp": {"jpserver_extensions": {"jupyter_server_terminals": True}}}
+    extensions = {
+        "ServerApp": {"jpserver_extensions": {"jupyter_server_terminals": True, "jupyter_lsp": True}}
+    }
     quiet = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False}}
     return {
         "pyvenv.cfg": f"home = {INTERPRETER.parent}\ninclude-system-site-packages = false\n",
@@ -143,7 +145,7 @@ def _settings(description: Description, variables: Mapping[str, str]) -> dict[st
         ),
         "bin/serve-ssh": _SSH_SERVER,
         "sshd_config": f"PermitEmptyPasswords yes\nSubsystem sftp internal-sftp\nSetEnv {ssh_variables}\n",
-        "etc/jupyter/jupyter_server_config.d/terminals.json": json.dumps(terminals),
+        "etc/jupyter/jupyter_server_config.d/extensions.json": json.dumps(extensions),
         "settings/overrides.json": json.dumps(quiet),
     }
 

@@ -23,8 +23,11 @@ PATIENCE = 60  # seconds, with a caller that neither writes nor reads
 
 
 @contextmanager
-def gateway(project: Project, description: Description, path: Path) -> Iterator[None]:
-    """Serve at `path`, in a folder that the sandbox cannot write to. Each query meets the grants of its time."""
+def gateway(project: Project, description: Description, path: Path, read: set[str]) -> Iterator[None]:
+    """Serve at `path`, in a folder that the sandbox cannot write to. Each query meets the grants of its time.
+
+    The tables that a query has read are added to `read` before its answer ends.
+    """
     path.parent.chmod(0o755)
     with socket.socket(socket.AF_UNIX) as listener:
         folder = os.open(path.parent, os.O_PATH)
@@ -35,7 +38,7 @@ def gateway(project: Project, description: Description, path: Path) -> Iterator[
         path.chmod(0o666)
         listener.listen(128)
         for _ in range(AT_ONCE):
-            Thread(target=_serve, args=(project, description, listener), daemon=True).start()
+            Thread(target=_serve, args=(project, description, listener, read), daemon=True).start()
         try:
             yield
         finally:
@@ -44,10 +47,10 @@ def gateway(project: Project, description: Description, path: Path) -> Iterator[
 
 def warm_up(project: Project, description: Description) -> None:
     """Load the engine now, so that the first cell need not wait for it. Nothing is read."""
-    _answer(project, description, msgspec.json.encode(Question("SELECT 1")), io.BytesIO())
+    _answer(project, description, msgspec.json.encode(Question("SELECT 1")), io.BytesIO(), set())
 
 
-def _serve(project: Project, description: Description, listener: socket.socket) -> None:
+def _serve(project: Project, description: Description, listener: socket.socket, read: set[str]) -> None:
     while True:
         try:
             connection = listener.accept()[0]
@@ -56,15 +59,18 @@ def _serve(project: Project, description: Description, listener: socket.socket) 
         connection.settimeout(PATIENCE)
         with suppress(OSError), connection, connection.makefile("rwb") as stream:
             stream.write(
-                msgspec.json.encode(_answer(project, description, stream.read(LONGEST_QUESTION), stream))
+                msgspec.json.encode(
+                    _answer(project, description, stream.read(LONGEST_QUESTION), stream, read)
+                )
             )
 
 
-def _answer(project: Project, description: Description, asked: bytes, stream: Any) -> Verdict:
+def _answer(project: Project, description: Description, asked: bytes, stream: Any, read: set[str]) -> Verdict:
     """Writes one whole Arrow stream, whatever happens to the query."""
     import pyarrow as pa
 
     from reservoir.query.engine import run_query
+    from reservoir.query.guarded import GuardedResult
 
     asker = Principal(description.user, sandbox=description.name)
     with ExitStack() as ending:
@@ -74,6 +80,8 @@ def _answer(project: Project, description: Description, asked: bytes, stream: An
             with run_query(
                 project, question.sql, asker, committed=question.committed, engine=question.engine
             ) as result:
+                assert isinstance(result, GuardedResult)
+                ending.callback(read.update, result.read)
                 batches = result.batches()
                 writer = ending.enter_context(pa.ipc.new_stream(stream, batches.schema))
                 for batch in batches:

@@ -56,12 +56,13 @@ def run_inside(
     stdin: Stream = subprocess.DEVNULL,
     stdout: Stream = None,
     stderr: Stream = None,
+    read: set[str] | None = None,
 ) -> Iterator[Run]:
     """Call `provision` first. Whatever still runs inside is killed when the block or this thread ends.
 
     The home is empty and in memory, unless `mounts` holds one. The folder of a writable mount is made and
     handed to the sandbox's account. It may leave links there, and it can open again any file that it gets
-    as a stream, so prefer pipes. CPU time is added to the sandbox's.
+    as a stream, so prefer pipes. CPU time is added to the sandbox's, and the tables that it queries to `read`.
     """
     place = Place(project.state, description.name)
     for mount in mounts:
@@ -71,7 +72,9 @@ def run_inside(
             mount.source.chmod(0o700)  # an earlier run may have locked itself out
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="gateway-", dir=place.folder)))
-        held.enter_context(gateway(project, description, folder / GATEWAY.name))
+        held.enter_context(
+            gateway(project, description, folder / GATEWAY.name, set() if read is None else read)
+        )
         mounts = [*mounts, Mount(str(GATEWAY.parent), folder)]
         spec = specify(project, description, command, mounts, variables or {})
         run = held.enter_context(isolated(project, spec, stdin, stdout, stderr))

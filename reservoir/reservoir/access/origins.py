@@ -5,12 +5,13 @@ from pathlib import Path
 
 import duckdb
 
+from reservoir.access.claims import claim_on, set_claim
 from reservoir.errors import ReservoirError
 from reservoir.jobs.loader import job_files, read_job
 from reservoir.jobs.model import Job
 from reservoir.jobs.sql_text import outline, parse_tree
 from reservoir.jobs.step_reader import check_query
-from reservoir.jobs.work import Sql
+from reservoir.jobs.work import Isolated, Sql
 from reservoir.lake.job_tables import folder_name
 from reservoir.lineage import Node, upstream
 from reservoir.project import Project
@@ -58,10 +59,24 @@ def read_by(job: Job) -> set[str] | None:
     return None if job.faust else read
 
 
+def claimed_work(project: Project, job: Job) -> Isolated | None:
+    """One of the job's steps, if a sandbox has a claim on it, and it reads nothing but through that sandbox."""
+    claim, work = claim_on(project, job.name), None
+    for step in job.steps.values():
+        if not (claim and isinstance(work := step.work, Isolated) and work.sandbox == claim.sandbox):
+            return None
+        queries = (check_query(check.words[0], step.name) for check in step.checks if check.kind == "sql")
+        if any(named_in(str(query)) != {step.name} for query in queries):
+            return None
+    return work if isinstance(work, Isolated) else None
+
+
 def note_run(project: Project, job: Job) -> None:
     """Call before each run. What it took from files or code stays in its tables and logs, however it is edited."""
     if not read_by(job):
         _untraced(project, job.name).touch()
+    if not claimed_work(project, job):
+        set_claim(project, job.name, None)
 
 
 def ever_read_by(project: Project, name: str) -> set[str] | None:
@@ -73,12 +88,14 @@ def ever_read_by(project: Project, name: str) -> set[str] | None:
         read = read_by(job := read_job(path))
     except ReservoirError:
         return None
-    earlier = [
-        edge.source for edge in upstream(project, Node("job", name)) if edge.target == Node("job", name)
-    ]
+    earlier = recorded_inputs(project, name)
     if not read or any(node.kind != "table" for node in earlier):
         return None
     return (read | {node.name for node in earlier}) - set(job.tables) or None
+
+
+def recorded_inputs(project: Project, job: str) -> list[Node]:
+    return [edge.source for edge in upstream(project, Node("job", job)) if edge.target == Node("job", job)]
 
 
 def _untraced(project: Project, job: str) -> Path:

@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy import select
 
 from reservoir.access import origins
+from reservoir.access.claims import claim_on
 from reservoir.access.permits import ALL, Permit
 from reservoir.access.principal import Principal
 from reservoir.access.resources import Resources
@@ -42,7 +43,7 @@ def rights_of(project: Project, principal: Principal, *, committed: bool = False
                 held.setdefault(grant.resource, []).append(grant)
         for row in store.execute(select(tables.owners).where(tables.owners.c.owner.in_(names))):
             owned.setdefault(row.resource, set()).add(row.identity)
-    return Rights(resources, False, held, owned)
+    return Rights(resources, False, held, owned, principal.sandbox)
 
 
 class Rights:
@@ -52,9 +53,10 @@ class Rights:
         everything: bool,
         held: Mapping[str, list[Grant]],
         owned: Mapping[str, Collection[str]],
+        sandbox: str | None = None,
     ) -> None:
         self.resources, self.everything = resources, everything
-        self._held, self._owned = held, owned
+        self._held, self._owned, self._sandbox = held, owned, sandbox
         self._permits: dict[str, list[Permit]] = {}
         self._opened: dict[str, bool] = {}
 
@@ -147,6 +149,8 @@ class Rights:
         project = self.resources.project
         read: Collection[str] | None
         if head := self.resources.head(table):
+            if head.facts.job and self._has_made(head.facts.job, table):
+                return True
             read = origins.ever_read_by(project, head.facts.job) if head.facts.job else None
         elif table in self.resources.views:
             read = self._named_by(table)
@@ -158,6 +162,16 @@ class Rights:
         else:
             read = {table.removesuffix(REJECTS)} if table.endswith(REJECTS) else None
         return bool(read and all(map(self.whole, read)))
+
+    def _has_made(self, job: str, table: str) -> bool:
+        """A sandbox reads what its own job wrote, for as long as it reads what that was made from."""
+        project = self.resources.project
+        claim = claim_on(project, job) if self._sandbox else None
+        if not claim or claim.sandbox != self._sandbox or table not in claim.tables:
+            return False
+        return all(
+            map(self.reads, {node.name for node in origins.recorded_inputs(project, job)} - claim.tables)
+        )
 
     def _named_by(self, view: str) -> frozenset[str] | None:
         path = self.resources.views.get(view)

@@ -1,7 +1,7 @@
 """One attempt at a step: check its inputs, do its work, check the result and offer it to its readers."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from reservoir.jobs.scope import Scope
 from reservoir.jobs.shapes import types_in
 from reservoir.jobs.sql_text import outline
 from reservoir.jobs.tables import own_table, placing_in, wanted_facts
-from reservoir.jobs.work import Action, Doing, Function, Sql
+from reservoir.jobs.work import Action, Doing, Function, Isolated, Sql
 from reservoir.jobs.writing import Rows, Writer
 from reservoir.query.positions import Position
 from reservoir.query.sql import listed, name
@@ -43,6 +43,8 @@ class Attempt:
         work, rows, count = self._step.work, None, 0
         if isinstance(work, Action):
             count = self._act(work)
+        elif isinstance(work, Isolated):
+            count = (rows := self._isolate(work)).count
         elif not self._step.inline:
             rows = self._select(work) if isinstance(work, Sql) else self._transform(work)
             count = rows.count
@@ -109,7 +111,8 @@ class Attempt:
         if step.into:
             wanted = wanted_facts(running.project, running.job, step, step.into)
             head = own_table(running.project, step.into, wanted)
-            placing = placing_in(head, wanted, step.mode, running.period_of(step), running.run.started)
+            mode = "replace" if step.into in running.afresh else step.mode
+            placing = placing_in(head, wanted, mode, running.period_of(step), running.run.started)
             writer = Writer(running.stage, step.columns, placing, head.facts.columns if head else ())
         return Batches(running, str(step.name), writer, self._progressed)
 
@@ -149,6 +152,14 @@ class Attempt:
                 )
                 select = f"FROM {name(scope.staged('input rows', copying.of_sql(scope, select)))}"
             return self._batches().of_function(scope.database.sql(select), start(), work.whole)
+
+    def _isolate(self, work: Isolated) -> Rows:
+        log = partial(self._running.tell.log, self._state)
+        with closing(work.start(self._running.project, log)) as code:
+            try:
+                return self._batches().of_results(code.results())
+            finally:
+                self._state.read = self._state.read | dict.fromkeys(code.read)
 
     def _needed(self, scope: Scope, work: Function) -> Word:
         with self._running.binding:

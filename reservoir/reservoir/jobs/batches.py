@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from reservoir.errors import ReservoirError
-from reservoir.jobs.journal import Batch
+from reservoir.jobs.journal import Batch, Forgotten
 from reservoir.jobs.running import Running
 from reservoir.jobs.scope import Scope
 from reservoir.jobs.work import Transform
@@ -64,6 +64,17 @@ class Batches:
                     self.writer.write_arrow(database, result, len(earlier), earlier),
                     taken=len(batch),
                 )
+            return self._all(database)
+
+    def of_results(self, results: Iterable[pa.RecordBatch]) -> Rows:
+        """For rows that cannot be counted off, and so are all made again by the next attempt."""
+        if self.so_far():
+            self.running.journal.add(Forgotten(self.key))
+        with self.running.connection() as database:
+            for result in results:
+                self.running.go_on()
+                earlier = self.so_far()
+                self.commit(self.writer.write_arrow(database, result, len(earlier), earlier))
             return self._all(database)
 
     def so_far(self) -> list[Rows]:

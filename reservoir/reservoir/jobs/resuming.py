@@ -7,10 +7,10 @@ import duckdb
 
 from reservoir.jobs.journal import Begun, Done, Entry, Failed, Pin
 from reservoir.jobs.model import Job
-from reservoir.jobs.pins import are_current, still_exist
+from reservoir.jobs.pins import are_current, have_lost_rows, still_exist
 from reservoir.jobs.runs import Occasion
 from reservoir.jobs.sql_text import outline
-from reservoir.jobs.work import Action, EngineName, Sql
+from reservoir.jobs.work import Action, EngineName, Isolated, Sql
 from reservoir.project import Project
 from reservoir.views import AS_OF
 
@@ -52,6 +52,8 @@ def objection(
         return "the job, its code or a view has changed since"
     if failed and not is_same(begun.occasion, occasion):
         return "it failed, and was for another occasion"
+    if not _is_handing_on(job, found) and have_lost_rows(project, pins):
+        return "rows that it had read were deleted or rewound since"
     if (
         not failed
         and (is_recent(project, begun) or _is_handing_on(job, found))
@@ -77,6 +79,7 @@ def _reads_outside(job: Job) -> bool:
     names = {name for step in job.steps.values() for name in step.reads}
     return (
         any(isinstance(work, Action) and not work.input for work in works)
+        or any(isinstance(work, Isolated) for work in works)
         or any(name not in _PURE_FUNCTIONS and not name.endswith(AS_OF) for name in functions)
         or any("." in name for name in names)  # as in `FROM 'orders.csv'`
     )

@@ -5,7 +5,7 @@ from reservoir.jobs.graph import upstream
 from reservoir.jobs.model import Job, Step
 from reservoir.jobs.sql_text import outline, parameters_in
 from reservoir.jobs.step_reader import checked_names
-from reservoir.jobs.work import Action, Sql
+from reservoir.jobs.work import Action, Isolated, Sql
 from reservoir.words import ModelError
 
 
@@ -19,6 +19,8 @@ def require_sound(job: Job) -> None:
                 "Combine them in one step with UNION ALL.",
             )
         _require_inputs(job, step)
+        if isinstance(step.work, Isolated):
+            _require_granted_input(job, step)
         if step.inline:
             _require_inlinable(job, step)
         if not job.when.streaming:
@@ -47,6 +49,16 @@ def _require_inputs(job: Job, step: Step) -> None:
             raise ModelError(
                 table, f"`{table}` is a step. Put `incremental` on the step that reads the table."
             )
+
+
+def _require_granted_input(job: Job, step: Step) -> None:
+    if job.inputs(step):
+        raise ModelError(
+            step.reads[0], f"A `{step.kind}` step reads tables, not steps. Name a granted table."
+        )
+    for key in ("incremental", "window"):
+        if getattr(step, key):
+            raise ModelError(step.name, f"A `{step.kind}` step cannot have `{key}`. Remove it.")
 
 
 def _require_inlinable(job: Job, step: Step) -> None:

@@ -3,18 +3,21 @@
 A kind only describes its work. Order, batches, retries, checks and commits belong to the runner.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from reservoir.project import Project
 from reservoir.words import Word, Words
 from reservoir.yaml_nodes import Node
 
 if TYPE_CHECKING:
+    import duckdb
     import pyarrow as pa
+
+    from reservoir.access.principal import Principal
 
 EngineName = Literal["duckdb", "spark"]
 Transform = Callable[["pa.RecordBatch"], "pa.RecordBatch"]
@@ -71,7 +74,38 @@ class Action:
     adds: bool = False  # what it hands on is hard to take back, so it also waits for the others that hand on
 
 
-Work = Sql | Function | Action
+class Isolate(Protocol):
+    """Untrusted code at work. It raises `Forbidden` once its sandbox may no longer read what it has read."""
+
+    @property
+    def read(self) -> Collection[str]:
+        """The tables and views that it has read so far."""
+        ...
+
+    def require_allowed(self) -> None: ...
+
+    def results(self) -> Iterator["pa.RecordBatch"]:
+        """All the rows of one run. It reads its input itself."""
+        ...
+
+    def of_stream(self, select: Callable[["duckdb.DuckDBPyConnection"], str]) -> "pa.RecordBatch":
+        """Its rows for a batch of its input's topic, of which the code sees only what is granted."""
+        ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Isolated:
+    """Code that runs in a sandbox's isolation, and reads under its grants."""
+
+    sandbox: str
+    input: Word | None  # a table or view
+    start: Callable[[Project, Callable[[str], None]], Isolate]  # takes the log. Its thread must outlive it
+    is_member: Callable[[Project, "Principal"], bool]
+
+
+Work = Sql | Function | Action | Isolated
 
 
 @dataclass(frozen=True)

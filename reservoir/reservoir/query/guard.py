@@ -1,7 +1,7 @@
 """The one gate between stored rows and a user's SQL: what passes is filtered, masked and recorded."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -20,6 +20,7 @@ from reservoir.project import Project
 from reservoir.query.channel import Definition, for_arrow
 from reservoir.query.pushdown import pushed
 from reservoir.query.result import batches_of
+from reservoir.query.sql import name
 from reservoir.query.time_travel import split_at
 
 _LOG = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class Guard:
         self.relations = self._resources.relations
         self.relations.database.execute(f"SET memory_limit = '{project.settings.access.query_memory:.0f}B'")
         self._given: dict[str, Given] = {}
-        self._recorded: set[str] = set()
+        self.read: set[str] = set()  # the tables and views that the audit log has been told of
         self._databases = [self.relations.database]
 
     def names(self) -> list[str]:
@@ -87,6 +88,21 @@ class Guard:
 
         return reader.schema, batches()
 
+    def sift(self, table: str, select: Callable[[duckdb.DuckDBPyConnection], str]) -> pa.Table:
+        """What they may read of some records of a table's topic, in order. The caller records the reading."""
+        database = self.relations.database
+        with self._discreet(table, reading=True):
+            rows = database.sql(source := select(database))
+            shown = given(
+                self._rights.permits(table), dict(zip(rows.columns, map(str, rows.types), strict=True))
+            )
+            if not shown.types:
+                raise self._refusal(table, f"read {table}")
+            sql = shown.select(f"({source}) AS {name(table)}", list(shown.types))
+            # An expression, unlike a name, means the source's column and never a masked one.
+            ordered = f"{sql} ORDER BY _partition + 0, _offset + 0"
+            return for_arrow(database.sql(self.relations.prepared(ordered))).read_all()
+
     def types(self, label: str) -> dict[str, str]:
         return self._given[label].types
 
@@ -111,9 +127,9 @@ class Guard:
             database.close()
 
     def _record(self, table: str) -> None:
-        if table not in self._recorded:
+        if table not in self.read:
             record(self._project, self._principal, "read", table, self._sql)
-            self._recorded.add(table)
+            self.read.add(table)
 
     def _refusal(self, table: str, deed: str, needed: bool = True) -> Forbidden:
         if not needed:

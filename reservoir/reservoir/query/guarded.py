@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from threading import Event
 
 import duckdb
 import pyarrow as pa
@@ -25,7 +26,7 @@ _MISSING_COLUMN = re.compile(r'(?:Referenced column|column named|Column|Referenc
 
 @contextmanager
 def run_guarded(
-    project: Project, sql: str, principal: Principal, committed: bool, limit: int | None
+    project: Project, sql: str, principal: Principal, committed: bool, limit: int | None, cancel: Event | None
 ) -> Iterator["GuardedResult"]:
     settings = project.settings.access
     seconds = settings.long_query_time if principal.sandbox else settings.query_time
@@ -34,13 +35,14 @@ def run_guarded(
         closing(Guard(project, principal, sql, committed)) as guard,  # after the wait, so grants are fresh
     ):
         exchange = _Exchange(worker, guard, settings)
-        with time_limit(seconds, exchange.stop):
+        with time_limit(seconds, exchange.stop, cancel):
             yield GuardedResult(guard, exchange, channel.Run(sql, limit, float(seconds)))
 
 
 class GuardedResult:
     def __init__(self, guard: Guard, exchange: "_Exchange", order: channel.Run) -> None:
         self._database, self.notes = guard.relations.database, guard.relations.notes
+        self.read = guard.read
         self.types, self._schema, self._batches = exchange.begin(order)
 
     @cached_property

@@ -44,7 +44,7 @@ class _Start:
             raise ModelError(self.name, f"{self.path.name} has no function `{self.name}`.{hint}")
         if inspect.isfunction(function) and "resource" in inspect.signature(function).parameters:
             function = partial(function, resource=current_resource())
-        return lambda batch: _without_index(_as_batch(function(batch), self.name), batch)
+        return lambda batch: without_index(as_batch(function(batch), self.name), batch)
 
     def _module(self) -> types.ModuleType:
         """The steps of one run share a module. The next run loads it afresh, as it may read files."""
@@ -80,7 +80,7 @@ def _forget_neighbours(folder: Path) -> None:
             del sys.modules[path.stem]
 
 
-def _as_batch(result: Any, function: str) -> "pa.RecordBatch":
+def as_batch(result: Any, function: str) -> "pa.RecordBatch":
     import pyarrow as pa
 
     if isinstance(result, pa.RecordBatch):
@@ -95,7 +95,7 @@ def _as_batch(result: Any, function: str) -> "pa.RecordBatch":
     return pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
 
 
-def _without_index(result: "pa.RecordBatch", given: "pa.RecordBatch") -> "pa.RecordBatch":
+def without_index(result: "pa.RecordBatch", given: "pa.RecordBatch") -> "pa.RecordBatch":
     """`from_pandas` makes a column of a frame's row numbers, but only in batches where a filter left gaps."""
     index = "__index_level_0__"
     added = index in result.schema.names and index not in given.schema.names

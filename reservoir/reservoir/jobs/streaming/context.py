@@ -39,6 +39,10 @@ class Reporter:
                 self._run.steps[name].rows += count * (self._counters.setdefault(name, flow) == flow)
             self._changed(self._run.steps[name] for name in rows)
 
+    def has_read(self, step: str, tables: Iterable[str]) -> None:
+        with self._lock:
+            self._run.steps[step].read = self._run.steps[step].read | dict.fromkeys(tables)
+
     def warn(self, line: str) -> None:
         with self._lock:
             if self._watcher:

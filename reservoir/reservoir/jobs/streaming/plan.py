@@ -10,7 +10,7 @@ from reservoir.jobs.sql_text import parameters_in
 from reservoir.jobs.step_reader import check_query
 from reservoir.jobs.streaming.options import Window, output_topic, read_options, read_window
 from reservoir.jobs.streaming.rowwise import require_rowwise
-from reservoir.jobs.work import Action, Function, Sql
+from reservoir.jobs.work import Action, Function, Isolated, Sql
 from reservoir.naming import REJECTS, is_table_name, plain_name, table_of, topic_of
 from reservoir.project import Project
 from reservoir.words import ModelError
@@ -73,7 +73,7 @@ def flows_of(project: Project, job: Job, topics: Collection[str]) -> list[Flow]:
         }
         if inputs:
             origins[step.name], entrances[step.name] = _origin(step, inputs), next(iter(inputs))
-        elif step.into or step.topic or step.window:
+        elif step.into or step.topic or step.window or isinstance(step.work, Isolated):
             raise _no_stream(project, job, step, topics)
     flows = [_flow(job, origin, streams, origins, entrances) for origin in dict.fromkeys(origins.values())]
     _require_outputs(project, job, flows := [flow for flow in flows if flow.outputs], origins)

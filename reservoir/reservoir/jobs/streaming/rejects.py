@@ -12,6 +12,7 @@ from reservoir.jobs.streaming.plan import Flow
 from reservoir.jobs.streaming.scope import Relation
 from reservoir.jobs.streaming.source import from_positions
 from reservoir.jobs.streaming.tables import side_name, side_table, table_parcel
+from reservoir.jobs.work import Isolated
 from reservoir.kafka.cluster import Topic
 from reservoir.lake.rows import Rows
 
@@ -57,9 +58,11 @@ class Rejects:
         lasts = rows.group_by("_partition").aggregate([("_offset", "max")]).to_pylist()
         ends = {last["_partition"]: last["_offset_max"] + 1 for last in lasts}
         table.commit([table_parcel(Relation(rows))], position_marks(self._topic, ends, self._kind))
+        # A reason may quote the record, and a sandbox's members read the log.
+        is_private = any(isinstance(step.work, Isolated) for step in self._context.job.steps.values())
         self._context.reporter.warn(
-            f"Set aside {len(rows):,} record(s) of {self._topic.name} in table {self.name}. "
-            f"The first: {rows['reason'][0]}"
+            f"Set aside {len(rows):,} record(s) of {self._topic.name} in table {self.name}."
+            + ("" if is_private else f" The first: {rows['reason'][0]}")
         )
 
     def _hold(self, records: pa.RecordBatch, reasons: pa.Array) -> None:

@@ -22,7 +22,7 @@ from reservoir.jobs.streaming.context import Context
 from reservoir.jobs.streaming.plan import Flow, is_step
 from reservoir.jobs.streaming.rowwise import may_reorder
 from reservoir.jobs.streaming.scope import Relation, Scope, blaming, without
-from reservoir.jobs.work import Function, Sql, Transform
+from reservoir.jobs.work import Function, Isolated, Sql, Transform
 from reservoir.query.sql import listed, name
 from reservoir.words import Word
 
@@ -48,9 +48,21 @@ class Steps:
         )
         needs_order = any(step.topic or step.mode == "merge" for step in flow.outputs) and not flow.window
         self._reordering = {step.name for step in ordered if needs_order}
+        self._isolates = {
+            step.name: step.work.start(context.project, context.reporter.warn)
+            for step in flow.steps
+            if isinstance(step.work, Isolated)
+        }
 
     def close(self) -> None:
+        for code in self._isolates.values():
+            code.close()
         self.scope.close()
+
+    def require_allowed(self) -> None:
+        """Call it now and then, so that a revocation stops an idle stream too."""
+        for code in self._isolates.values():
+            code.require_allowed()
 
     def refresh(self) -> None:
         if self.scope.has_lookups and monotonic() - self.scope.made_at >= self._context.options.refresh:
@@ -108,6 +120,15 @@ class Steps:
             raise BadRecords(
                 f"Step `{step.name}` failed: {type(error).__name__}: {error} ({where})"
             ) from None
+        return self._made(step, result)
+
+    def _isolated(self, step: Step, batch: Relation) -> Relation:
+        code = self._isolates[step.name]
+        result = code.of_stream(lambda database: batch.select(database, "the stream"))
+        self._context.reporter.has_read(step.name, code.read)
+        return self._made(step, result)
+
+    def _made(self, step: Step, result: pa.RecordBatch) -> Relation:
         if len({column.lower() for column in result.schema.names}) < result.num_columns:
             raise WrongFormat(f"Step `{step.name}` gave two columns of one name: {result.schema.names}.")
         made = Relation(pa.Table.from_batches([result]))
@@ -154,7 +175,9 @@ class Steps:
             with blaming(step.name):
                 selects = {label: self._select(step, label, rows) for label, rows in inputs.items()}
                 self.require_formats(step, selects)
-                result = self._run(step, selects)
+                result = (
+                    self._isolated(step, batch) if step.name in self._isolates else self._run(step, selects)
+                )
                 if step.checks and len(result.rows):
                     self.check(step, self._checker(step, result, batch, results))
             known[step.name] = result

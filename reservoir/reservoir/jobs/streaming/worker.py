@@ -114,6 +114,7 @@ class Worker:
 
     def _follow(self, session: Session, assigned: frozenset[int]) -> None:
         topic, looked = session.source.topic, monotonic()
+        session.steps.require_allowed()
         while self._share(topic, assigned) == session.partitions:
             if self._stop.is_set() or self._is_caught_up(session):
                 return
@@ -124,6 +125,7 @@ class Worker:
             if monotonic() - looked > _LOOK_INTERVAL:
                 if self._context.cluster.describe(topic.name) != topic:
                     return  # what the session has read came from the topic that it knew, and is committed
+                session.steps.require_allowed()
                 self._patience.all_is_well()
                 looked = monotonic()
 
