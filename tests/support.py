@@ -12,7 +12,9 @@ from reservoir_deploy.ports import free_port
 
 __all__ = ["cli_command", "free_port", "missing", "run_cli", "unique", "wait_until"]
 
-FREE_PORTS = {f"RESERVOIR_STACK_{name}_PORT": "0" for name in ("KAFKA", "REGISTRY", "CONNECT", "CONSOLE")}
+FREE_PORTS = {
+    f"RESERVOIR_STACK_{name}_PORT": "0" for name in ("KAFKA", "REGISTRY", "CONNECT", "CONSOLE", "SQL")
+}
 
 
 def cli_command(project_root, *args):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from reservoir.access.principal import OWNER
 from reservoir.errors import StackStopped
 from reservoir.project import Project
 from reservoir.state import USERNAME
@@ -26,12 +27,23 @@ def _connect(project: Project) -> dict[str, str]:
     return {"CONNECT_URL": f"http://{USERNAME}:{project.state.secrets().token}@{address}"}
 
 
+def _sql(project: Project) -> dict[str, str]:
+    address, options = (
+        project.address("sql"),
+        "?sslmode=require" * bool(project.settings.stack.sql_certificate),
+    )
+    return {
+        "SQL_URL": f"postgresql://{OWNER.name}:{project.state.secrets().token}@{address}/{project.name}{options}"
+    }
+
+
 _VARIABLES: dict[str, Callable[[Project], dict[str, str]]] = {
     "kafka": _kafka,
     "registry": lambda project: {"REGISTRY_URL": project.registry_url()},
     "connect": _connect,
     "console": lambda project: {"CONSOLE_URL": f"http://{project.address('console')}"},
     "token": lambda project: {"TOKEN": project.state.secrets().token},
+    "sql": _sql,
     "lake": lambda project: {"LAKE_URI": project.lake_uri()},
 }
 

@@ -16,7 +16,7 @@ from reservoir.project import Project
 from reservoir_deploy.broker import Broker
 from reservoir_deploy.child import Child
 from reservoir_deploy.logs import last_words, log_file
-from reservoir_deploy.ports import LOOPBACK, listen_as_before, port_of
+from reservoir_deploy.ports import LOOPBACK, address_of, listen_as_before, port_of
 from reservoir_deploy.status import KAFKA, Problem, RoleState, RoleStatus
 from reservoir_deploy.worker import Message, Orders
 
@@ -42,7 +42,7 @@ class Service(ABC):
         self._hold = [hold]
         self._log: Path = log_file(project.state, name, index)
         self._child: Child | None = None
-        self._port: int | None = None
+        self._address: str | None = None
         self._refusal: str | None = None  # the message of the ReservoirError that ended the process
         self._problems: dict[str | None, str] = {}
         self._restarts = self._failures = 0
@@ -86,8 +86,7 @@ class Service(ABC):
 
     def status(self) -> RoleStatus:
         pid = self._child.pid if self._child else None
-        address = f"{LOOPBACK}:{self._port}" if self._port else None
-        return RoleStatus(self.name, self.state, pid, self.index, self._restarts, address)
+        return RoleStatus(self.name, self.state, pid, self.index, self._restarts, self._address)
 
     def problems(self) -> list[Problem]:
         return [Problem(self.name, part, text) for part, text in self._problems.items()]
@@ -127,13 +126,14 @@ class KafkaService(Service):
         super().__init__(project, KAFKA, 0, (), hold)
         self._broker = Broker(project)
         self._announcements = announcements
+        self._port: int | None = None
 
     def _launch(self) -> Child:
         if not self.was_ready or not self._port:
             # Someone may take the port before Kafka binds it. Kafka then exits, and we choose again.
             project = self._project
             with listen_as_before(project.state, KAFKA, project.settings.stack.kafka_port) as listener:
-                self._port = port_of(listener)
+                self._port, self._address = port_of(listener), address_of(listener)
         return self._broker.start(self._port, self._hold)
 
     def _attend(self, may_run: bool) -> None:
@@ -158,7 +158,7 @@ class RoleService(Service):
     ) -> None:
         super().__init__(project, name, index, after, hold)
         self._listener = listener
-        self._port = port_of(listener) if listener else None
+        self._address = address_of(listener) if listener else None
         self._channel: socket.socket | None = None
         self._unfinished = b""
         self._told_to_run = False

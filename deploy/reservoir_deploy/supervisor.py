@@ -20,7 +20,7 @@ from reservoir.roles import Role
 from reservoir_deploy.keeper import LOG_LIMIT
 from reservoir_deploy.lock import AlreadyUp, claim
 from reservoir_deploy.logs import log_file, log_to
-from reservoir_deploy.ports import LOOPBACK, listen_as_before, port_of
+from reservoir_deploy.ports import address_of, listen_as_before
 from reservoir_deploy.services import KafkaService, RoleService, Service, log
 from reservoir_deploy.status import KAFKA, START_LIMIT, SUPERVISOR, Status, publish
 from reservoir_deploy.worker import load_role
@@ -110,8 +110,9 @@ class _Supervisor:
         project, listener = self._project, None
         copies = role.copies(project)
         if copies and role.port:
-            listener = self._held.enter_context(listen_as_before(project.state, name, role.port(project)))
-            self._held.enter_context(project.state.announce(name, f"{LOOPBACK}:{port_of(listener)}"))
+            listener = listen_as_before(project.state, name, role.port(project), role.host(project))
+            self._held.enter_context(listener)
+            self._held.enter_context(project.state.announce(name, address_of(listener)))
         for index in range(copies):
             self._services.append(RoleService(project, name, index, role.after, self._lock, listener))
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from reservoir.project import Project
 
+LOOPBACK = "127.0.0.1"
+
 
 @dataclass
 class Duty:
@@ -15,7 +17,7 @@ class Duty:
 
     index: int = 0  # tells copies of one role apart, and is the same after a restart
     stop: threading.Event = field(default_factory=threading.Event)  # set when it should finish and return
-    listener: socket.socket | None = None  # bound to loopback and announced, if the role has a `port`
+    listener: socket.socket | None = None  # bound to its `host` and announced, if the role has a `port`
     ready: Callable[[], None] = lambda: None  # called once the role is doing its work
     # Tells `status` what is wrong with one part, such as a topic or a connector; None clears it.
     report: Callable[[str, str | None], None] = lambda part, problem: None
@@ -26,7 +28,8 @@ class Role:
     run: Callable[[Project, Duty], None]
     after: tuple[str, ...] = ()  # the roles that must be ready first, where they run at all
     copies: Callable[[Project], int] = lambda project: 1  # 0 if this project has no use for it
-    port: Callable[[Project], int] | None = None  # the preferred port of a role that serves HTTP
+    port: Callable[[Project], int] | None = None  # the preferred port of a role that listens
+    host: Callable[[Project], str] = lambda project: LOOPBACK
 
 
 def stop_on_signals(stop: threading.Event) -> threading.Event:

@@ -19,6 +19,7 @@ kafka_port = 0
 registry_port = 0
 connect_port = 0
 console_port = 0
+sql_port = 0
 [persist]
 commit_interval = "1s"
 """

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from threading import Event
 
 import duckdb
 
@@ -28,17 +29,21 @@ def run_query(
     committed: bool = False,
     engine: str = "duckdb",
     limit: int | None = None,
+    cancel: Event | None = None,
 ) -> AbstractContextManager[Result]:
-    """The result of the last statement under the principal's grants, cut to `limit` rows."""
+    """The result of the last statement under the principal's grants, cut to `limit` rows.
+
+    A remote caller's query fails soon after `cancel` is set.
+    """
     if re.search("[\ud800-\udfff]", sql):
         raise ReservoirError("The query holds half of a surrogate pair, which is not text. Send it as UTF-8.")
     if principal.unlimited:
-        return _run_here(project, sql, principal, committed, is_spark(engine), limit)
+        return _run_here(project, sql, principal, committed, is_spark(engine), limit, cancel)
     if is_spark(engine):
         raise Forbidden("Only an administrator may run SQL on Spark. Use the engine duckdb.")
     from reservoir.query.guarded import run_guarded
 
-    return run_guarded(project, sql, principal, committed, limit)
+    return run_guarded(project, sql, principal, committed, limit, cancel)
 
 
 def is_spark(engine: str) -> bool:
@@ -49,7 +54,13 @@ def is_spark(engine: str) -> bool:
 
 @contextmanager
 def _run_here(
-    project: Project, sql: str, principal: Principal, committed: bool, on_spark: bool, limit: int | None
+    project: Project,
+    sql: str,
+    principal: Principal,
+    committed: bool,
+    on_spark: bool,
+    limit: int | None,
+    cancel: Event | None,
 ) -> Iterator[Result]:
     relations = None
     if on_spark:
@@ -58,7 +69,7 @@ def _run_here(
         project = for_spark(project)
     seconds = None if principal.local else project.settings.access.long_query_time
     try:
-        with connect(project, principal) as database, time_limit(seconds, database.interrupt):
+        with connect(project, principal) as database, time_limit(seconds, database.interrupt, cancel):
             statements = statements_in(database, sql)
             if not principal.local:
                 require_reading(database, sql)

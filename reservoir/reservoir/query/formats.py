@@ -43,7 +43,7 @@ def csv_chunks(result: Relation, verbatim: bool = False) -> Iterator[bytes]:
         return f"concat_ws(',', {listed(filled)}) || chr(10)"
 
     def cell(number: int, kind: Any) -> str:
-        value = _as_text(f"#{number}", kind)
+        value = as_text(f"#{number}", kind)
         return value if _is_plain(kind) else _cell(value, verbatim or kind.id == "blob")
 
     rows = _chunks(result, line(starmap(cell, enumerate(result.types, start=1))))
@@ -56,7 +56,7 @@ def csv_chunks(result: Relation, verbatim: bool = False) -> Iterator[bytes]:
 
 
 def text_rows(result: Relation, limit: int) -> list[tuple[str | None, ...]]:
-    cells = (_as_text(f"#{number}", kind) for number, kind in enumerate(result.types, start=1))
+    cells = (as_text(f"#{number}", kind) for number, kind in enumerate(result.types, start=1))
     return result.limit(limit).project(listed(cells)).fetchall()
 
 
@@ -85,7 +85,7 @@ def _cell(value: str, verbatim: bool) -> str:
     return f"""CASE WHEN regexp_matches({value}, '^$|[",;\\t\\r\\n]') THEN {quoted} ELSE {value} END"""
 
 
-def _as_text(value: str, kind: Any) -> str:
+def as_text(value: str, kind: Any) -> str:
     if kind.id in ("struct", "tuple", "list", "array", "map"):
         return f"to_json({_for_json(value, kind, 0)})::VARCHAR"
     return f"({value if is_number(kind) else _for_json(value, kind, 0)})::VARCHAR"
@@ -106,7 +106,7 @@ def _for_json(value: str, kind: Any, depth: int) -> str:
             )
         case "map":
             (_, key), (_, item) = kind.children
-            pair = f"k := {_as_text(f'{each}.key', key)}, v := {_for_json(f'{each}.value', item, depth + 1)}"
+            pair = f"k := {as_text(f'{each}.key', key)}, v := {_for_json(f'{each}.value', item, depth + 1)}"
             return (
                 f"map_from_entries(list_transform(map_entries({value}), lambda {each}: struct_pack({pair})))"
             )

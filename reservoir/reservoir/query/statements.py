@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -62,18 +63,26 @@ def require_reading(database: duckdb.DuckDBPyConnection, sql: str) -> Any:
 
 
 @contextmanager
-def time_limit(seconds: float | None, stop: Callable[[], object]) -> Iterator[None]:
-    """Past the limit, `stop` is called until the block ends. Its failure is then told as the time-out."""
+def time_limit(
+    seconds: float | None, stop: Callable[[], object], cancel: threading.Event | None = None
+) -> Iterator[None]:
+    """Past the limit, or once `cancel` is set, `stop` is called until the block ends.
+
+    A failure past the limit is told as the time-out.
+    """
     if seconds is None:
         yield
         return
     ended, late = threading.Event(), threading.Event()
 
     def watch() -> None:
-        wait = float(seconds)
+        due = time.monotonic() + seconds
+        wait = 0.05 if cancel else float(seconds)
         while not ended.wait(wait):
-            late.set()
-            stop()
+            if time.monotonic() >= due:
+                late.set()
+            if late.is_set() or (cancel and cancel.is_set()):
+                stop()
             wait = 0.05  # an interrupt is lost if it falls between two statements
 
     (watcher := threading.Thread(target=watch, daemon=True)).start()

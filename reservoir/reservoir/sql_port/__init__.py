@@ -1,0 +1,1 @@
+"""A read-only port that speaks PostgreSQL's protocol, for BI tools."""
