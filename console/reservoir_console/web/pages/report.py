@@ -37,7 +37,7 @@ def _draw(reports: list[ProjectReport]) -> None:
         {
             "Projects": number(len(reports)),
             "Running": number(sum(one.running for one in reports)),
-            "Jobs in production": number(sum(len(one.jobs) for one in reports)),
+            "Jobs": number(sum(len(one.jobs) for one in reports)),
             "Tables made": number(sum(len(one.tables) for one in reports)),
             "CPU time": duration(sum(one.cpu_seconds for one in reports)),
             "Storage": size(sum(one.storage_bytes for one in reports)),

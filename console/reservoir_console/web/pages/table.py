@@ -23,6 +23,8 @@ from reservoir_imp.catalogue.tables import TablePage, describe_table
 
 _VIEWS = {"": "Overview", "profile": "Profile", "lineage": "Lineage", "history": "Schema history"}
 _MOST_EDGES = 60
+_CENTRE_ON_TABLE = """const own = document.querySelector(".box[aria-current=true]"), view = own?.closest(".graph");
+view?.scrollTo(own.offsetLeft + (own.offsetWidth - view.offsetWidth) / 2, 0)"""
 
 
 @page("/tables/{name:path}", "Table", rule=Caller, nav="/marketplace")
@@ -124,6 +126,7 @@ def _draw_lineage(found: TablePage, for_admin: bool) -> None:
     nodes = dict.fromkeys(node for edge in edges for node in (edge.source, edge.target))
     with section("Lineage", lead):
         graph("Lineage", list(map(box, nodes)), [(edge.source, edge.target) for edge in edges])
+    ui.run_javascript(_CENTRE_ON_TABLE)
 
 
 def _draw_history(found: TablePage) -> None:
