@@ -13,6 +13,7 @@ from reservoir.errors import Forbidden, NotFound, ReservoirError
 from reservoir.project import open_project
 from reservoir_imp.comments import add_comment, delete_comment, list_comments
 from reservoir_imp.model import Entry, Mention, Topic
+from reservoir_imp.search.index import open_index
 from reservoir_imp.search.indexing import rebuild_index
 from reservoir_imp.search.related import related
 from reservoir_imp.search.searching import search
@@ -226,11 +227,15 @@ def test_the_index_follows_changes_and_can_be_rebuilt(project):
     put(project, document("one", "apples"), document("two", "pears"))
     assert found(project, "apples") == ["one"]
 
+    first = open_index(project).progress()
+
     put(project, document("one", "plums"), remove=["two"])
     assert [found(project, text) for text in ("apples", "pears", "plums", "")] == [[], [], ["one"], ["one"]]
+    assert open_index(project).progress().build == first.build
 
     rebuild_index(project)
     assert found(project, "") == ["one"]
+    assert open_index(project).progress().build != first.build
 
 
 def test_hidden_entries_change_nothing_that_a_user_sees(project):

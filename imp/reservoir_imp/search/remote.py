@@ -23,10 +23,9 @@ from reservoir_imp.search.index import (
 
 TIMEOUT_SECONDS = 60
 BULK_BYTES = 5 * 2**20
-BM25_SCALE = 2.2  # Lucene leaves out BM25's factor k1 + 1, which tantivy keeps
 _MARK = "reservoir"  # the key in `_meta` that shows an index to be ours, and holds its progress
+_SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}  # one shard: one set of statistics
 _LAYOUT = {
-    "settings": {"number_of_shards": 1, "auto_expand_replicas": "0-1"},  # one shard: one set of statistics
     "mappings": {
         "_meta": {_MARK: ""},
         "_source": {"includes": ["stored"]},
@@ -57,7 +56,12 @@ class RemoteIndex:
     def clear(self) -> None:
         if self._mark() is not None:
             self._client.call("DELETE", self._path)
-        self._client.call("PUT", self._path, _LAYOUT)
+        # Since 3.0, OpenSearch's BM25 lacks the factor k1 + 1 that all others have, except under this name.
+        scaled = {**_SETTINGS, "similarity": {"default": {"type": "LegacyBM25"}}}
+        try:
+            self._client.call("PUT", self._path, {"settings": scaled, **_LAYOUT})
+        except Refused:
+            self._client.call("PUT", self._path, {"settings": _SETTINGS, **_LAYOUT})
 
     def write(self, changes: Iterable[tuple[str, Record | None]], progress: Progress) -> None:
         bulk = bytearray()
@@ -135,7 +139,7 @@ def _query(match: Match) -> dict[str, Any]:
         *map(_phrase, match.phrases),
     ]
     shoulds = [
-        *({"term": {"text": {"value": term, "boost": BM25_SCALE * by}}} for term, by in match.terms.items()),
+        *({"term": {"text": {"value": term, "boost": by}}} for term, by in match.terms.items()),
         *({"prefix": {"spellings": {"value": start, "boost": by}}} for start, by in match.prefixes.items()),
         *({"terms": {"tags": list(tags), "boost": by}} for tags, by in match.bonuses),
         *({"constant_score": {"filter": _phrase(terms), "boost": by}} for terms, by in match.wordings),
