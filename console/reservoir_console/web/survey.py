@@ -1,7 +1,7 @@
 """What the overview shows: the lineage, with the state of each node, as far as one user may see it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain, islice
@@ -50,6 +50,8 @@ class Survey:
     edges: list[Edge]
     failures: list[Failure] = field(default_factory=list)
     roles: list[RoleStatus] = field(default_factory=list)
+    kinds: Counter[str] = field(default_factory=Counter)  # in the whole project
+    is_cut: bool = False  # whether nodes are left out
 
 
 _METER = Meter()
@@ -60,19 +62,16 @@ _TRAFFIC = Poller(
 )
 
 
-def survey(project: Project, principal: Principal) -> Survey:
-    """Others than administrators get the tables and views that they may read, with no figure or failure."""
+def survey(project: Project, principal: Principal, wanted: str, most: int) -> Survey:
+    """An `excerpt`. Others than administrators get what they may read, with no figure or failure."""
     if not principal.admin:
-        return _readable(project, principal)
+        return _readable(project, principal, wanted, most)
     for poller in (_LINEAGE, TABLES, CONNECTORS, _JOBS, _TRAFFIC):
         poller.begin(project)  # so that they wait side by side
     lineage, status = _LINEAGE(project), read_status(project.state)
     found = Survey(dict.fromkeys(lineage.nodes, Condition()), list(lineage.edges), roles=status.roles)
     for add in (_add_tables, _add_connectors, _add_jobs):
         add(project, found)
-    found.edges[:] = [
-        edge for edge in found.edges if edge.source in found.nodes and edge.target in found.nodes
-    ]
     failing = {failure.subject for failure in found.failures}
     reported = (_failure(problem, found) for problem in status.problems)
     found.failures.extend(failure for failure in reported if failure.subject not in failing)
@@ -82,7 +81,8 @@ def survey(project: Project, principal: Principal) -> Survey:
         for role in status.roles
         if role.state == "restarting" and role.name not in failing
     )
-    return found
+    found.kinds.update(node.kind for node in found.nodes)
+    return excerpt(replace(found, edges=_among(found.nodes, found.edges)), wanted, most)
 
 
 def _ready(poller: Poller[T], project: Project, found: Survey, service: str) -> T | None:
@@ -134,20 +134,22 @@ def _failure(problem: Problem, found: Survey) -> Failure:
     return Failure(node or ", ".join(filter(None, [problem.role, problem.part])), problem.problem)
 
 
-def _readable(project: Project, principal: Principal) -> Survey:
-    """Rights begin at what is granted or owned and reach downstream, so no other table is opened."""
+def _readable(project: Project, principal: Principal, wanted: str, most: int) -> Survey:
+    """Rights begin at what is granted or owned, and reach downstream. They are slow, so they are asked last."""
     rights, edges = rights_of(project, principal, committed=True), _LINEAGE(project).edges
-    tables = {node_of(one): one for one in TABLES(project)}
-    starts = [node for node, one in tables.items() if one.name in rights.granted or one.name in rights.owned]
+    tables, given = {node_of(one): one for one in TABLES(project)}, rights.granted | rights.owned
     onward = _neighbours((edge.source, edge.target) for edge in edges)
+    reached = _reach([node for node, one in tables.items() if one.name in given], onward)
+    likely = {node: Condition(updated=tables[node].updated if node in tables else None) for node in reached}
+    part = excerpt(Survey(likely, _among(likely, edges)), wanted, most)
+    read = {node for node in part.nodes if node in tables and rights.reads(tables[node].name)}
+    writers = {edge.source for edge in part.edges if edge.source.kind == "job" and edge.target in read}
+    nodes = {node: condition for node, condition in part.nodes.items() if node in read or node in writers}
+    return Survey(nodes, _among(nodes, part.edges), is_cut=part.is_cut)
 
-    def may_pass(node: Node) -> bool:
-        return rights.reads(tables[node].name) if node in tables else node.kind == "job"
 
-    reached = list(_reach(starts, onward, may_pass))
-    shown = {node: Condition(updated=tables[node].updated) for node in reached if node in tables}
-    shown |= {node: Condition() for node in reached if node not in shown and shown.keys() & onward[node]}
-    return Survey(shown, [edge for edge in edges if edge.source in shown and edge.target in shown])
+def _among(nodes: Container[Node], edges: Iterable[Edge]) -> list[Edge]:
+    return sorted({edge for edge in edges if edge.source in nodes and edge.target in nodes})
 
 
 def excerpt(found: Survey, wanted: str, most: int) -> Survey:
@@ -171,8 +173,7 @@ def excerpt(found: Survey, wanted: str, most: int) -> Survey:
         node: found.nodes[node]
         for node in sorted(islice(chosen, most), key=lambda node: (node not in failing, node))
     }
-    edges = sorted({edge for edge in found.edges if edge.source in nodes and edge.target in nodes})
-    return replace(found, nodes=nodes, edges=edges)
+    return replace(found, nodes=nodes, edges=_among(nodes, found.edges), is_cut=len(nodes) < len(found.nodes))
 
 
 def _neighbours(pairs: Iterable[tuple[Node, Node]]) -> Mapping[Node, list[Node]]:
@@ -182,12 +183,10 @@ def _neighbours(pairs: Iterable[tuple[Node, Node]]) -> Mapping[Node, list[Node]]
     return near
 
 
-def _reach(
-    starts: list[Node], near: Mapping[Node, list[Node]], may_pass: Callable[[Node], bool] = lambda node: True
-) -> Iterator[Node]:
+def _reach(starts: list[Node], near: Mapping[Node, list[Node]]) -> Iterator[Node]:
     """The nearest first."""
     waiting, seen = list(starts), set(starts)
-    for node in filter(may_pass, waiting):  # it grows meanwhile
+    for node in waiting:  # it grows meanwhile
         yield node
         waiting += [other for other in near[node] if other not in seen]
         seen.update(near[node])

@@ -109,15 +109,18 @@ class Region(Generic[T]):
         self._shown: tuple[T] | str | None = None  # the data, or the message
         self._asked = 0
         if every:
-            ui.timer(
-                every, lambda: None if "aria-busy" in self._box.props else self._update(), immediate=False
-            )
+            ui.timer(every, self._tick, immediate=False)
 
     async def refresh(self) -> None:
         """Load and draw again. Of refreshes that overlap, only the last is drawn."""
         self._shown = None
         self._box.props["aria-busy"] = "true"
         await self._update()
+
+    async def _tick(self) -> None:
+        # A page that was left lives on for a while, in case its browser comes back.
+        if self._visit.client.has_socket_connection and "aria-busy" not in self._box.props:
+            await self._update()
 
     async def _update(self) -> None:
         asked = self._asked = self._asked + 1

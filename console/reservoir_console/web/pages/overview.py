@@ -1,10 +1,7 @@
 """The first page: how data flows, and what is failing."""
 
-from collections import Counter
-from dataclasses import dataclass
 from pathlib import PurePath
 from textwrap import shorten
-from typing import Self
 
 from reservoir.access.principal import Principal
 from reservoir.lineage import Node
@@ -16,7 +13,7 @@ from reservoir_console.web.parts.figures import ago, count, number
 from reservoir_console.web.parts.graph import Box, graph
 from reservoir_console.web.parts.grid import Link, grid
 from reservoir_console.web.parts.text import empty, heading, problem, section, stats, tag, tone_of
-from reservoir_console.web.survey import Condition, Failure, Survey, excerpt, survey
+from reservoir_console.web.survey import Condition, Failure, Survey, survey
 from reservoir_console.web.urls import page_of, url
 from reservoir_console.web.visit import Region, Visit
 
@@ -26,8 +23,11 @@ _COUNTED = {"connector": "Connectors", "topic": "Topics", "table": "Tables", "vi
 
 @page("/", "Overview", rule=Caller, nav=Nav("", 0, "account_tree"))
 async def overview(visit: Visit) -> None:
-    def load(project: Project, who: Principal) -> "_Picture":
-        return _Picture.of(survey(project, who), visit.param("find"), who.admin)
+    def load(project: Project, who: Principal) -> tuple[Survey, list[Box]]:
+        """With the boxes, whose times grow older though nothing else changes."""
+        found = survey(project, who, visit.param("find"), _MOST_BOXES)
+        failing = {one.subject for one in found.failures}
+        return found, [_box(node, state, node in failing, who.admin) for node, state in found.nodes.items()]
 
     async def find() -> None:
         visit.remember(find=finder.value.strip())
@@ -36,47 +36,29 @@ async def overview(visit: Visit) -> None:
     lead = "How data flows through the project, live." if visit.who.admin else "The data that you may read."
     with heading("Overview", lead):
         finder = field("Find by name", visit.param("find")).props("debounce=200").on_value_change(find)
-    region = Region(visit, load, _Picture.draw, every=2)
+    region = Region(visit, load, lambda loaded: _draw(visit, *loaded), every=2 if visit.who.admin else 5)
     await region.refresh()
 
 
-@dataclass(frozen=True)
-class _Picture:
-    """All that is drawn, so that a change elsewhere in a large project redraws nothing."""
+def _draw(visit: Visit, found: Survey, boxes: list[Box]) -> None:
+    if found.kinds:
+        counts = {title: number(found.kinds[kind]) for kind, title in _COUNTED.items()}
+        states = [role.state for role in found.roles]
+        stats(counts | {"Services running": f"{states.count('running')} of {len(states)}"})
+    _draw_failures(found.failures)
+    if boxes:
+        with section("Data flow", _coverage(visit) if found.is_cut else ""):
+            graph("Data flow", boxes, [(edge.source, edge.target) for edge in found.edges])
+    elif visit.param("find"):
+        empty("Nothing has such a name", "Try a shorter part of the name.", "search_off")
+    else:
+        _draw_welcome(visit.who.admin)
 
-    shown: Survey
-    boxes: list[Box]
-    kinds: Counter[str]
-    wanted: str
-    for_admin: bool
 
-    @classmethod
-    def of(cls, whole: Survey, wanted: str, for_admin: bool) -> Self:
-        shown, failing = excerpt(whole, wanted, _MOST_BOXES), {one.subject for one in whole.failures}
-        boxes = [_box(node, condition, node in failing, for_admin) for node, condition in shown.nodes.items()]
-        return cls(shown, boxes, Counter(node.kind for node in whole.nodes), wanted, for_admin)
-
-    def draw(self) -> None:
-        if self.for_admin and self.kinds:
-            counts = {title: number(self.kinds[kind]) for kind, title in _COUNTED.items()}
-            states = [role.state for role in self.shown.roles]
-            stats(counts | {"Services running": f"{states.count('running')} of {len(states)}"})
-        _draw_failures(self.shown.failures)
-        if self.boxes:
-            with section("Data flow", self._coverage()):
-                graph("Data flow", self.boxes, [(edge.source, edge.target) for edge in self.shown.edges])
-        elif self.kinds:
-            empty("Nothing has such a name", "Try a shorter part of the name.", "search_off")
-        else:
-            _draw_welcome(self.for_admin)
-
-    def _coverage(self) -> str:
-        part = f"{len(self.boxes):,} of {count(self.kinds.total(), 'part')}"
-        if self.wanted:
-            return f"{part}: what matches, with what feeds it and what it feeds."
-        if len(self.boxes) < self.kinds.total():
-            return f"{part}: what is failing or changed last. Find any other by its name."
-        return ""
+def _coverage(visit: Visit) -> str:
+    if visit.param("find"):
+        return "What matches, with what feeds it and what it feeds."
+    return f"Only what {'is failing or ' if visit.who.admin else ''}changed last. Find the rest by name."
 
 
 def _box(node: Node, condition: Condition, is_failing: bool, for_admin: bool) -> Box:
