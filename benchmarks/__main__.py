@@ -29,6 +29,7 @@ from benchmarks.profiles import profiles
 from benchmarks.sandbox import sandbox
 from benchmarks.spark_queries import spark_queries
 from benchmarks.spark_reads import spark_reads
+from benchmarks.sql_port import sql_port
 from benchmarks.streaming import streaming
 from benchmarks.transforms import transforms
 from benchmarks.vault import vault
@@ -77,6 +78,7 @@ for command in (
     jdbc_sink,
     jdbc_memory,
     granted,
+    sql_port,
     freshness,
     files,
     memory,

@@ -34,6 +34,7 @@ _FUNCTIONS = {
     "to_regclass": f"CASE WHEN _0 LIKE '%pg_class' THEN {CLASS_OID} ELSE (SELECT _c.oid FROM pg_class AS _c "
     "WHERE CAST(_0 AS TEXT) IN (_c.relname, CAST(_c.oid AS TEXT)) "
     "OR replace(CAST(_0 AS TEXT), '\"', '') IN (_c.relname, 'public.' || _c.relname)) END",
+    "current_setting": "(SELECT _s.setting FROM pg_settings AS _s WHERE _s.name = lower(_0))",
     "obj_description": _COMMENT,
     "pg_get_userbyid": text(OWNER.name),
     "pg_encoding_to_char": "'UTF8'",

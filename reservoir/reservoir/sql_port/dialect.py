@@ -1,8 +1,10 @@
 """Turns PostgreSQL's idioms into DuckDB's, and leaves all else as it is written."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
+import pyarrow as pa
 import sqlglot
 
 from reservoir.query.sql import text
@@ -43,6 +45,15 @@ def for_duckdb(tokens: Tokens, database: str) -> Tokens:
     )
     tokens = _rewritten(tokens, lambda tokens, index: _public(tokens, index, database, own))
     return _rewritten(_rewritten(_rewritten(tokens, _literal), _cast), _to_char)
+
+
+def lone_constant(tokens: Tokens) -> pa.Array | None:
+    """The answer to the likes of `SELECT 1`. Pools test connections so, and must not wait for a turn."""
+    if len(tokens) != 2 or tokens[0].word != "select":
+        return None
+    if re.fullmatch("[0-9]{1,9}", tokens[1].text):
+        return pa.array([int(tokens[1].text)], pa.int32())
+    return None if tokens[1].string is None else pa.array([tokens[1].string])
 
 
 def column_names(tokens: Tokens) -> list[str | None]:

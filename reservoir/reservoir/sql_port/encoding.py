@@ -86,6 +86,11 @@ def _text(column: pa.Array, sent: Sent) -> pa.Array:
             return _computed(_in_microseconds(column, pa.time64("us")), "v::VARCHAR")
         case "interval":
             return _computed(column, "replace(v::VARCHAR, 'month', 'mon')")
+        case "numeric" if sent.digits:  # DuckDB writes no 0 before the point if there is no room for a 1
+            precision, scale = sent.digits
+            return _computed(
+                column, f"v::DECIMAL({min(precision + (precision == scale), 38)}, {scale})::VARCHAR"
+            )
         case "bytea":
             return _computed(column, r"'\x' || lower(hex(v))")
     value = f"CAST(v AS {sent.source})"

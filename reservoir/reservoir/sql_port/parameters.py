@@ -1,5 +1,6 @@
 """Parameters as SQL constants. Each is quoted, and stands in brackets, so that it can only be a value."""
 
+import re
 import struct
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
@@ -10,9 +11,11 @@ from pg_mimic.types import decode_binary_param
 
 from reservoir.query.sql import listed, text
 from reservoir.sql_port.failures import Refusal
-from reservoir.sql_port.tokens import Token, Tokens, at, written
+from reservoir.sql_port.tokens import Token, Tokens, at, closing_bracket, written
 from reservoir.sql_port.types import BY_OID, TYPES, PgType
 
+# JDBC sends a date with no type and with its zone. DuckDB takes a zone only after a time of day.
+_ZONED_DATE = re.compile(r"\A(\d{4}-\d\d-\d\d) ([+-]\d\d(?::\d\d){0,2})\Z")
 _MALFORMED = (ValueError, ArithmeticError, LookupError, RecursionError, struct.error)
 
 
@@ -43,7 +46,8 @@ def expected_type(tokens: Tokens, index: int) -> int:
     if at(tokens, index + 1).word == "::" or (at(tokens, index + 1).word, before) == ("as", "("):
         known = (kind for kind in TYPES.values() if name in (kind.name, kind.title, kind.duckdb.lower()))
         kind = next(known, TYPES["int4"] if name == "int" else None)
-        if at(tokens, index + 3).word == "[":
+        end = closing_bracket(tokens, index + 3) if at(tokens, index + 3).word == "(" else index + 2
+        if at(tokens, end + 1).word == "[":
             return (kind or TYPES["text"]).array_oid
         return kind.oid if kind else 0
     if before == "(" and at(tokens, index - 2).word in ("any", "all", "some"):
@@ -61,7 +65,9 @@ def _constant(oid: int, value: bytes | None, binary: bool) -> str:
     if value is None:
         return _typed(BY_OID.get(oid), oid, None)
     if not binary or not oid:
-        return constant_of(oid, value.decode())
+        given = value.decode()
+        is_text = oid in BY_OID and BY_OID[oid].duckdb == "VARCHAR"
+        return constant_of(oid, given if is_text else _ZONED_DATE.sub(r"\1 00:00:00\2", given))
     with localcontext(prec=1000):  # the library's decoder rounds to the context
         return _typed(BY_OID[oid], oid, decode_binary_param(oid, value))
 

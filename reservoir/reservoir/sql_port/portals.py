@@ -13,7 +13,7 @@ _STEP_ROWS, _STEP_BYTES = 16_384, 8 * 2**20  # encoded at once
 
 
 class Portal:
-    """Its rows come from a query, or are a table of text."""
+    """Its rows come from a query, or are a table of text and integers."""
 
     def __init__(self, source: Spool | pa.Table, names: Sequence[str | None] = ()) -> None:
         self._spool = source if isinstance(source, Spool) else None
@@ -27,7 +27,10 @@ class Portal:
     @cached_property
     def columns(self) -> list[tuple[str, Sent]]:
         if self._table is not None:
-            return [(name, sent_as("VARCHAR")) for name in self._table.column_names]
+            return [
+                (field.name, sent_as("INTEGER" if field.type == pa.int32() else "VARCHAR"))
+                for field in self._table.schema
+            ]
         assert self._spool
         columns = self._spool.columns()
         names = self._names if len(self._names) == len(columns) else [None] * len(columns)

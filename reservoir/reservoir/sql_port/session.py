@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from reservoir.access.principal import Principal
 from reservoir.access.tokens import principal_of
 from reservoir.project import Project
@@ -89,6 +91,8 @@ class Session:
         """Begin a query, which is all of the call's statement or the end of it."""
         names, principal = dialect.column_names(tokens), self.principal()
         tokens = dialect.without_system_names(tokens, self.variables)
+        if (constant := dialect.lone_constant(tokens)) is not None:
+            return Portal(pa.table([constant], [next(filter(None, names), "?column?")]))
         catalogue = Catalogue(self._project, principal, self._database, self.variables, self._rows)
         if asks_catalogue(tokens):
             tokens = tokens_of(over_catalogue(tokens, catalogue))

@@ -1,10 +1,13 @@
 """SQL as DuckDB's own tokens, so that nothing inside a string, a quoted name or a comment is ever touched."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import duckdb
+
+_STRING = re.compile(r"'(?:[^']++|'')*+'")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Token:
     @property
     def string(self) -> str | None:
         """The value of a plain string."""
-        return self.text[1:-1].replace("''", "'") if self.text[:1] == "'" == self.text[1:][-1:] else None
+        return self.text[1:-1].replace("''", "'") if _STRING.fullmatch(self.text) else None
 
     @property
     def parameter(self) -> int | None:
