@@ -9,6 +9,7 @@ from benchmarks.change_capture import cdc_memory, cdc_speed
 from benchmarks.commands import commands
 from benchmarks.contacts import contact_link, mailing
 from benchmarks.csv_source import csv_memory, csv_speed
+from benchmarks.deletion import delete
 from benchmarks.files import files
 from benchmarks.flows import flows
 from benchmarks.formats import formats
@@ -79,6 +80,7 @@ for command in (
     jdbc_memory,
     granted,
     sql_port,
+    delete,
     freshness,
     files,
     memory,

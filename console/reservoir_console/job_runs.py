@@ -67,7 +67,7 @@ def run_worker(
     stop = stop_on_signals(threading.Event())
     if not until_caught_up:
         note(f"Running {job.name} until Ctrl-C.")
-    with _printing_aside():
+    with printing_aside():
         run = launch_stream(
             project, replace(job, engine=engine or job.engine), stop, until_caught_up=until_caught_up
         )
@@ -80,12 +80,12 @@ def run_worker(
 
 
 def _launch(project: Project, job: Job, occasion: Occasion, engine: EngineName | None) -> Run:
-    with _printing_aside():
+    with printing_aside():
         return launch(project, job, occasion, engine=engine)
 
 
 @contextmanager
-def _printing_aside() -> Iterator[None]:
+def printing_aside() -> Iterator[None]:
     """What a step prints is no result, and nor is what a program prints that it starts."""
     sys.stdout.flush()
     results = os.dup(1)

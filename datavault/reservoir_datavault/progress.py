@@ -28,6 +28,7 @@ class Progress:
         marks |= {f"column/{column}": place for column, place in self.columns.items()}
         for table, at in self.positions.items():
             numbers = {"version": at.version, "rows": at.rows, "epoch": at.epoch + 1}
+            numbers |= {"revision": at.revision} if at.revision else {}
             numbers |= {f"offset/{number}": offset for number, offset in at.offsets.items()}
             marks |= {f"source/{table}/{key}": number for key, number in numbers.items()}
         wanted = dict.fromkeys(earlier, -1) | {_PREFIX + key: number for key, number in marks.items()}
@@ -43,7 +44,9 @@ class Progress:
         for table in {key.partition("/")[0] for key in _under(marks, "source/")}:
             at = _under(marks, f"source/{table}/")
             offsets = {int(number): offset for number, offset in _under(at, "offset/").items()}
-            positions[table] = Position(at["version"], at["rows"], at["epoch"] - 1, offsets)
+            positions[table] = Position(
+                at["version"], at["rows"], at["epoch"] - 1, offsets, at.get("revision", 0)
+            )
         [definition] = _under(marks, "definition/")
         columns = _under(marks, "column/")
         return Progress(marks["builds"], definition, marks["recipe"], marks["first_rows"], columns, positions)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reservoir.catalog import view_files
 from reservoir.errors import ReservoirError, suggestion
+from reservoir.lake.deletions import revision
 from reservoir.lake.snapshot import Snapshot
 from reservoir.naming import table_settings
 from reservoir.query import scans
@@ -109,16 +110,18 @@ class Tables:
         return any(head and head.version < positions[table].version for table, head in heads.items())
 
     def everything(self, table: str) -> News:
-        if (news := self.since(table, Position())) is None:
+        if (news := self.since(table, Position(revision=revision(self.reading(table).head)))) is None:
             raise ReservoirError(
                 f"The files of table {table} do not hold what its log says. Run `reservoir table verify {table}`."
             )
         return news
 
     def since(self, table: str, position: Position) -> News | None:
-        """None if the rows up to `position` are no longer the same, as after `load --replace`."""
+        """None if the rows up to `position` are no longer the same, as after a deletion or `load --replace`."""
         reading = self.reading(table)
         if (head := reading.head) is None or head.version < position.version:
+            return None
+        if revision(head) != position.revision:
             return None
         key = (head.folder.uri, head.table_id, head.version, position)
         files, reached = remembered(key, lambda: self._advance(reading, head, position))
@@ -135,4 +138,5 @@ class Tables:
         if not len(files):
             return files, replace(position, version=head.version)
         rows = self._relations.rows(replace(reading, tail=()), files)
-        return files, advanced(self._relations.database, position, rows, head.version)
+        reached = advanced(self._relations.database, position, rows, head.version)
+        return files, replace(reached, revision=position.revision)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.views import Outline
 from reservoir_datavault.files import model_files
@@ -43,6 +44,13 @@ class VaultViews:
         from reservoir_datavault.outlines import outlines
 
         return outlines(load_model(project))
+
+    def refresh(self, project: Project, name: str) -> None:
+        from reservoir_datavault.build import build
+
+        for built in build(project, [name]):
+            if built.action == "needs --rebuild":
+                raise ReservoirError("Its model has changed. Run `reservoir vault build --rebuild`.")
 
     def select(self, relations: "Relations", name: str) -> str:
         from reservoir_datavault.vault import Vault

@@ -41,6 +41,10 @@ class Views(Protocol):
         """For the catalogue: each of our names that takes no time."""
         ...
 
+    def refresh(self, project: Project, name: str) -> None:
+        """Bring the table that materialises one of our views up to its sources, or raise."""
+        ...
+
     def select(self, relations: "Relations", name: str) -> str:
         """DuckDB's SQL for one of our names, over what the query reads through `relations`."""
         ...

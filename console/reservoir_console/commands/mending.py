@@ -1,4 +1,4 @@
-"""`reservoir table delete` and `reservoir table rewind`."""
+"""`reservoir table delete`, `rewind` and `recompute`."""
 
 import click
 
@@ -17,9 +17,46 @@ from reservoir_console.output import print_json
 def delete(project: Project, name: str, where: str, yes: bool, as_json: bool) -> None:
     """Delete rows from a table's files and its tail, so that no replay brings them back."""
     from reservoir.upkeep.deleting import delete_rows
-    from reservoir_console.mending_reports import print_deletion
+    from reservoir_console.mending_reports import print_deletion, report
 
-    (print_json if as_json else print_deletion)(delete_rows(project, name, where, accept=yes))
+    deletion = delete_rows(project, name, where, accept=yes)
+    report(project, deletion, print_deletion, changes=bool(deletion.rows), done=yes, as_json=as_json)
+
+
+@table.command()
+@table_argument
+@click.option(
+    "--to",
+    required=True,
+    metavar="VERSION|TIME|OFFSETS",
+    help="Such as 41, 2024-01-31T06:00, or partitions with offsets: 0:120,1:80.",
+)
+@click.option("--accept-loss", is_flag=True, help="Also remove rows that Kafka no longer holds.")
+@yes_option
+@json_option
+@with_project
+def rewind(project: Project, name: str, to: str, accept_loss: bool, yes: bool, as_json: bool) -> None:
+    """Move a table's rows and positions back, so that its topic or its files are read again."""
+    from reservoir.upkeep import rewinding
+    from reservoir_console.mending_reports import print_rewind, report
+
+    result = rewinding.rewind(project, name, to, accept=yes, accept_loss=accept_loss)
+    report(project, result, print_rewind, changes=result.changes, done=yes, as_json=as_json)
+
+
+@table.command()
+@table_argument
+@json_option
+@with_project
+def recompute(project: Project, name: str, as_json: bool) -> None:
+    """Bring what was made from a table up to date with its deletions and rewinds."""
+    from reservoir_console.mending_reports import followed, print_followers
+
+    found = followed(project, project.lake.existing(name).name)
+    if as_json:
+        print_json(found)
+    else:
+        print_followers(found) if found else print(f"No stored table is made from {name}.")
 
 
 COMMANDS: list[click.Command] = []  # they join the `table` group

@@ -23,6 +23,10 @@ def position_marks(table: str, table_id: str, position: Position) -> dict[str, i
     return {_PREFIX.format(table) + key: number for key, number in numbers.items()}
 
 
+def has_read(holder: Snapshot, table: str) -> bool:
+    return bool(holder.mark(_PREFIX.format(table) + "id"))
+
+
 def _stored_position(holder: Snapshot | None, table: str, table_id: str) -> Position:
     """All rows of a table that was deleted and made again are new."""
 

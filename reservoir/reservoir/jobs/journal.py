@@ -23,6 +23,7 @@ class Begun(Struct, frozen=True, tag=True):
     digest: str  # of the job, its code and the project's views
     occasion: Occasion
     started: datetime
+    afresh: tuple[str, ...] = ()  # the incremental tables that it fills from the start
 
 
 class Pin(Struct, frozen=True, tag=True):
@@ -35,6 +36,7 @@ class Pin(Struct, frozen=True, tag=True):
     tail: str | None  # the name of the files that hold its tail
     tail_rows: int
     published: dict[str, int]  # the runs of other jobs that this run sees
+    revision: int = 0
 
 
 class Batch(Struct, frozen=True, tag=True):

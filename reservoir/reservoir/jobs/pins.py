@@ -9,6 +9,7 @@ import pyarrow as pa
 from reservoir.errors import ReservoirError
 from reservoir.jobs.journal import Journal, Pin
 from reservoir.jobs.stage import Stage
+from reservoir.lake.deletions import revision
 from reservoir.lake.job_tables import Published
 from reservoir.project import Project
 from reservoir.query.reading import Reading
@@ -59,9 +60,9 @@ class Pins:
         if tail:
             self._stage.put(f"tails/{tail}", _packed(reading.tail))
             self._stage.put(f"tails/{tail}-rejects", _packed(reading.tail_rejects))
-        identity = _identity(reading)
+        identity, runs = _identity(reading), dict(self._published.runs)
         self._journal.add(
-            Pin(label, *identity[:2], reading.columns, tail, identity[2], dict(self._published.runs))
+            Pin(label, *identity[:2], reading.columns, tail, identity[2], runs, revision(reading.head))
         )
         return reading
 
@@ -92,6 +93,12 @@ def are_current(project: Project, database: duckdb.DuckDBPyConnection, pins: Ite
 def still_exist(project: Project, pins: Iterable[Pin]) -> bool:
     heads = ((pin, project.lake.table(split_at(pin.label)[0]).snapshot()) for pin in pins if pin.table_id)
     return all(head and head.table_id == pin.table_id for pin, head in heads)
+
+
+def have_lost_rows(project: Project, pins: Iterable[Pin]) -> bool:
+    """Whether one of these tables was deleted from or rewound since."""
+    plain = (pin for pin in pins if pin.label == split_at(pin.label)[0])
+    return any(revision(project.lake.table(pin.label).snapshot()) > pin.revision for pin in plain)
 
 
 def _identity(reading: Reading) -> tuple[str | None, int | None, int]:

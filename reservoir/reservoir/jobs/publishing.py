@@ -15,6 +15,7 @@ from reservoir.jobs.increments import position_marks
 from reservoir.jobs.journal import Begun, Done
 from reservoir.jobs.ledger import Ledger
 from reservoir.jobs.model import Step
+from reservoir.jobs.recomputing import revision_marks
 from reservoir.jobs.running import Running
 from reservoir.jobs.stage import File, Stage
 from reservoir.jobs.tables import EPOCHS, Change, Landing, created, wanted_facts
@@ -59,11 +60,11 @@ def _output(running: Running, table: str, step: Step) -> Output:
     head = created(running.project, table, wanted)  # from here on no other writer can take the name
     rows = running.journal.done[step.name].rows
     assert rows
-    change = Change(
-        rows, head.mark(EPOCHS) or 0, step.mode, tuple(map(str, step.key)), running.period_of(step)
-    )
+    key, afresh = tuple(map(str, step.key)), table in running.afresh
+    change = Change(rows, head.mark(EPOCHS) or 0, step.mode, key, running.period_of(step), afresh)
+    revisions = revision_marks(running.project, running.job, head, running.journal.pins, afresh)
     sources = [running.journal.done[source.name] for source in upstream(running.job, step)]
-    return Output(str(step.name), wanted, change, _positions(sources))
+    return Output(str(step.name), wanted, change, _positions(sources) | revisions)
 
 
 def _positions(steps: list[Done]) -> dict[str, int]:
@@ -144,4 +145,5 @@ def _note(output: Output, number: int) -> str:
     change = output.change
     did = {"replace": "replaced the rows with", "append": "appended", "merge": "merged"}[change.mode]
     did = "replaced a period's rows with" if change.period and change.mode != "merge" else did
+    did = "recomputed" if change.afresh else did
     return f"run {number} {did} {change.rows.count:,} rows from step {output.step}"

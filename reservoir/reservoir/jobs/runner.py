@@ -13,6 +13,7 @@ from reservoir.jobs.journal import Begun, Entry, Failed, read_journal
 from reservoir.jobs.ledger import Ledger, TakenOver
 from reservoir.jobs.model import Job
 from reservoir.jobs.publishing import Plan, decide, decided_plan, publish
+from reservoir.jobs.recomputing import to_recompute
 from reservoir.jobs.resources import job_lock
 from reservoir.jobs.resuming import is_recent, is_same, objection, run_digest
 from reservoir.jobs.rules import uses_period
@@ -88,7 +89,8 @@ class _Runner:
             return run if is_same(run.occasion, occasion) else None
         note = f"Run {ledger.number} is not resumed, since {reason}." if reason else None
         ledger.begin()
-        return self._run(ledger, [Begun(self.digest, occasion, datetime.now(UTC))], resumed=False, note=note)
+        begun = Begun(self.digest, occasion, datetime.now(UTC), to_recompute(self.project, self.job))
+        return self._run(ledger, [begun], resumed=False, note=note)
 
     def _finish_publishing(self, ledger: Ledger, occasion: Occasion) -> Run | None:
         plan = decided_plan(ledger)
@@ -116,6 +118,8 @@ class _Runner:
                 note = f"Resuming run {run.number}, with the inputs of {run.started:%Y-%m-%d %H:%M:%S} UTC."
             if note:
                 telling.log(None, note)
+            if begun.afresh:
+                telling.log(None, f"An input has lost rows, so this run refills {', '.join(begun.afresh)}.")
             running = Running(self.project, self.job, self.engine, self.database, ledger, telling, found)
             with _recording_failure(running):
                 self._require_runnable(run.occasion)

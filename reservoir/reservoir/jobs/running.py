@@ -11,7 +11,7 @@ import duckdb
 
 from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
-from reservoir.jobs.journal import Entry, Journal
+from reservoir.jobs.journal import Begun, Entry, Journal
 from reservoir.jobs.ledger import Ledger
 from reservoir.jobs.model import Job, Step
 from reservoir.jobs.pins import Pins
@@ -60,6 +60,7 @@ class Running:
         self.id = ledger.run_id(self.run.number)
         self.stage = ledger.stage()
         self.journal = Journal(self.stage, ledger.fence, found)
+        self.afresh = {table for entry in found if isinstance(entry, Begun) for table in entry.afresh}
         self.pins = Pins(project, database, self.stage, self.journal, job.tables, partial(telling.log, None))
         self.binding = (
             threading.RLock()

@@ -190,6 +190,8 @@ class Scope(Relations):
 
     def _scan(self, reading: Reading, files: "pa.Table | None") -> str:
         new = "true"
+        if reading.name in self._running.afresh:
+            files = None
         if table := next((table for table in self._incremental if table == reading.name), None):
             files, new = self._increment(table, reading, files)
         pieces = (
@@ -216,7 +218,9 @@ class Scope(Relations):
         """Those of the files that may hold new rows, and the condition that a row is new."""
         running, head = self._running, reading.head
         table_id = head.table_id if head else ""
-        start = start_position(self.project, self._job, self._step, table, table_id, running.ledger.head)
+        start = Position()
+        if not running.afresh:
+            start = start_position(self.project, self._job, self._step, table, table_id, running.ledger.head)
         added = added_files(self.project.lake, head, start.version) if head else None
         end = (head and _past_epochs(head, added, start)) or advanced(
             self.database, start, self.rows(reading, added), head.version if head else -1

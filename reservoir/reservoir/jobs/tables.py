@@ -44,6 +44,7 @@ class Change(Struct, frozen=True):
     mode: Mode
     key: tuple[str, ...] = ()
     period: tuple[int, int] | None = None  # microseconds
+    afresh: bool = False  # whatever its mode, it takes the place of all rows
 
 
 def wanted_facts(project: Project, job: Job, step: Step, table: str) -> Facts:
@@ -111,7 +112,7 @@ class Landing:
     def commit(self, note: str) -> Commit:
         """The change's files must lie in the table's folder by the time that this is committed."""
         head, change = self.head, self.change
-        everything = _replaces_all(head, change.mode, change.period)
+        everything = change.afresh or _replaces_all(head, change.mode, change.period)
         columns = change.rows.columns if everything else joined(head.facts.columns, change.rows.columns)
         removed = head.paths if len(head.files) else []
         kept: list[File] = []

@@ -6,6 +6,7 @@ newest, so the record changes in the same commit as the rows. The files never ch
 
 import json
 import secrets
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
@@ -79,12 +80,17 @@ class Ranges:
 
 def mending_mark(head: Snapshot | None, key: str) -> int | None:
     """One of this module's marks. It costs nothing in a table that was never mended."""
-    return head.mark(key) if head and head.facts.mended else None
+    return head.mark(key) if head and (head.facts.mended or head.facts.job) else None
 
 
 def revision(head: Snapshot | None) -> int:
     """A reader that keeps results also keeps this number, and starts again when it differs."""
     return mending_mark(head, REVISION) or 0
+
+
+def next_revision(head: Snapshot) -> int:
+    """A time, so that a table which is made again does not repeat the revisions of the one before."""
+    return max(revision(head) + 1, int(time.time() * 1000))
 
 
 def deleted_ranges(head: Snapshot) -> Iterator[pa.RecordBatch]:

@@ -20,6 +20,7 @@ class Position:
     rows: int = 0  # how many were read. If the source now has another number there, history has changed
     epoch: int = -1
     offsets: Mapping[int, int] = field(default_factory=dict, hash=False)
+    revision: int = 0  # of the source's table, if the reader starts again when that changes
 
     @property
     def beyond(self) -> str:

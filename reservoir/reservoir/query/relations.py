@@ -13,6 +13,7 @@ from reservoir.errors import ReservoirError, StackStopped, Unavailable, suggesti
 from reservoir.lake.columns import SYSTEM_NAMES
 from reservoir.lake.job_tables import Published
 from reservoir.lake.rejects import REJECT_FACTS, table_epochs
+from reservoir.lake.staleness import warning
 from reservoir.naming import CURRENT, REJECTS, is_table_name, topic_of
 from reservoir.persist.marks import partition_count, position_key
 from reservoir.project import Project
@@ -25,6 +26,7 @@ from reservoir.query.time_travel import past_snapshot, split_at, without_at
 from reservoir.views import AS_OF, MOMENT, provider_of, providers
 
 T = TypeVar("T")
+NO_KAFKA = "The project's Kafka is not running, so only stored files were read."
 
 
 class UnknownName(ReservoirError):
@@ -187,6 +189,8 @@ class Relations:
                 return None
             if head and moment:
                 head = past_snapshot(self.project, table, moment)
+            elif head and (stale := warning(self.project.lake, head)):
+                self.notes.append(stale)
             reading = Reading.of_files(label, head) if head else None
             if not (moment or files_only or self._committed) and (head is None or head.facts.topic):
                 reading = self._with_tail(table, reading)
@@ -206,7 +210,7 @@ class Relations:
             if not (isinstance(error, StackStopped) and local and not self.project.state.address("kafka")):
                 kind = Unavailable if isinstance(error, Unavailable) else ReservoirError
                 raise kind(f"{error} To query only the stored files, add --committed.") from None
-            self.notes[:] = ["The project's Kafka is not running, so only stored files were read."]
+            self.notes += [NO_KAFKA] * (NO_KAFKA not in self.notes)
             return stored
 
     def _table(self, reading: Reading) -> None:

@@ -13,16 +13,16 @@ from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lake.columns import KEY_FIELDS, find
 from reservoir.lake.job_tables import is_publishing
 from reservoir.lake.snapshot import Snapshot
-from reservoir.lake.table import Superseded
+from reservoir.lake.table import Commit, Superseded
 from reservoir.naming import CURRENT, REJECTS, table_of, topic_of
 from reservoir.project import Project
 from reservoir.query.derived import current_rows, is_change_capture
 from reservoir.query.formats import json_chunks
 from reservoir.query.reading import Reading
-from reservoir.query.relations import Relations
+from reservoir.query.relations import NO_KAFKA, Relations
 from reservoir.query.sql import name
 from reservoir.roles import Duty
-from reservoir.upkeep.removal import RACES, remove_positions, workspace
+from reservoir.upkeep.removal import RACES, remove_positions, seen_to, workspace
 from reservoir.upkeep.tables import positions
 from reservoir.views import provider_of
 
@@ -53,6 +53,8 @@ def delete_rows(project: Project, table: str, where: str, *, accept: bool) -> De
             deletion = found.described(with_sample=not accept)
             if accept and deletion.rows:
                 found.delete()
+            elif accept and (head := found.reading.head) and (marks := seen_to(project, head)):
+                project.lake.table(table).commit(Commit(head.table_id, {}, marks, note="deleted no rows"))
             deletion.deleted = accept
             return deletion
     raise Unavailable(f"Others keep deleting from table {table}. Nothing was changed: try again.")
@@ -85,7 +87,7 @@ class Survey:
     def described(self, with_sample: bool = False) -> Deletion:
         periods = dict(self._fetch(f"SELECT _period, count(*) FROM {DOOMED} GROUP BY ALL ORDER BY ALL"))
         deletion = Deletion(self.reading.name, sum(periods.values()), periods=periods)
-        if self.relations.notes:
+        if NO_KAFKA in self.relations.notes:
             deletion.notes.append(
                 "The project's Kafka is not running, so records that are not stored yet were not judged. "
                 "If there are any, run this again after `reservoir up`."

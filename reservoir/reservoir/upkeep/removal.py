@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, Unavailable
-from reservoir.lake.deletions import DELETED, EXPIRED, REVISION, REWOUND, record, revision
+from reservoir.lake.deletions import DELETED, EXPIRED, REVISION, REWOUND, next_revision, record
 from reservoir.lake.rejects import table_epochs
 from reservoir.lake.snapshot import Snapshot
+from reservoir.lake.staleness import SEEN, behind, watched
 from reservoir.lake.table import Commit, Superseded, Table
 from reservoir.naming import REJECTS
 from reservoir.project import Project
@@ -18,8 +19,10 @@ from reservoir.query.connecting import connect
 from reservoir.query.failures import explained
 from reservoir.query.sql import listed
 from reservoir.upkeep.cutting import Cutter, ranges_near
+from reservoir.upkeep.following import announce
 from reservoir.upkeep.rejects import REPLAYS
 
+Marks = tuple[Mapping[str, int | None], Mapping[str, int]]  # to expect, and to set
 RACES = 100
 _MEMORY = "1GB"  # beyond it, DuckDB spills
 _RANGES = '"doomed ranges"'
@@ -51,21 +54,34 @@ def remove_positions(
     `head`. Compaction and appends may go on meanwhile; after another deletion or a rewind, this raises
     `Superseded`. With `expiry`, jobs keep what they made from the rows.
     """
-    table, expect = mended(project, head), fences(head)
+    table, expect = mended(project, head) if expiry else prepared(project, head), fences(head)
     ranges = ranges_of(database, doomed)
     periods = {period for (period,) in database.sql(f"SELECT DISTINCT _period FROM ({doomed})").fetchall()}
     drop_rejects(project, database, head, ranges)
-    marks = advanced(expect, {EXPIRED: 1} if expiry else {REVISION: revision(head) + 1})
+    marks = advanced(expect, {EXPIRED: 1} if expiry else {REVISION: next_revision(head)})
     if not head.facts.job:  # nothing reads a job's rows again, and its runs may remove any
         marks[DELETED] = record(head, database.sql(ranges).to_arrow_reader())
+    elif not expiry:
+        marks |= seen_to(project, head)
     cutter = Cutter(ranges_near(database, ranges), periods)
     return commit_cut(table, head, cutter, expect, note, lambda now: ({}, marks))
+
+
+def seen_to(project: Project, head: Snapshot) -> dict[str, int]:
+    """The marks that end a job's table's warning, since a user has deleted from it what they found wrong."""
+    return {SEEN.format(source): at for source, at in behind(project.lake, head, watched(head)).items()}
+
+
+def prepared(project: Project, head: Snapshot) -> Table:
+    """As `mended`, once the tables downstream know to watch this one."""
+    announce(project, head.name)
+    return mended(project, head)
 
 
 def mended(project: Project, head: Snapshot) -> Table:
     """The table, raised to the format that knows deleted positions."""
     table = project.lake.table(head.name)
-    if not head.facts.mended:
+    if not (head.facts.mended or head.facts.job):
         table.amend(head.facts, lambda facts: replace(facts, mended=True))
     return table
 
@@ -113,7 +129,7 @@ def commit_cut(
     cutter: Cutter,
     expect: Mapping[str, int | None],
     note: str,
-    marks_for: Callable[[Snapshot], tuple[Mapping[str, int | None], Mapping[str, int]]],
+    marks_for: Callable[[Snapshot], Marks],
 ) -> int:
     """Cut the newest version until a commit lands. `marks_for` gives what else to expect of it, and to set.
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from confluent_kafka import TopicPartition
+from filelock import FileLock, Timeout
 
 from reservoir.kafka.cluster import TIMEOUT, Cluster
 from reservoir.lake.table import Table
@@ -21,7 +22,22 @@ def trim(project: Project, table: Table, now: float) -> int:
     Returns the number of offsets. A `reservoir.readers` entry point gives, for each partition that it
     reads, the first offset that it needs.
     """
-    head = table.open() if project.settings.local_broker and project.state.address("kafka") else None
+    if not (project.settings.local_broker and project.state.address("kafka")):
+        return 0
+    try:
+        with trimming_lock(project, table.name).acquire(timeout=0):
+            return _trim(project, table, now)
+    except Timeout:
+        return 0
+
+
+def trimming_lock(project: Project, table: str) -> FileLock:
+    """A rewind holds it, so that no record is trimmed between its look at Kafka and its commit."""
+    return FileLock(project.state.folder("trimming") / project.lake.table(table).name)
+
+
+def _trim(project: Project, table: Table, now: float) -> int:
+    head = table.open()
     if head is None or (name := head.facts.topic) is None or not _is_ours(project, name, table.name):
         return 0
     version = DeltaLog(table.folder).version_at(now - KEPT_IN_KAFKA)
