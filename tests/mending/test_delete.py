@@ -247,3 +247,13 @@ def test_a_mistake_is_refused_and_changes_nothing(offline_project, table, where,
         delete(offline_project, where, table)
 
     assert offline_project.lake.existing("t").version == version
+
+
+def test_a_table_can_lose_all_its_rows_and_go_on(offline_project):
+    append(offline_project, {"id": [1, 2]})
+
+    assert [delete(offline_project, "true").rows for _ in range(2)] == [2, 0]
+
+    assert (ids(offline_project), verify(offline_project, "t").deleted) == ([], 2)
+    append(offline_project, {"id": [3]})
+    assert (ids(offline_project), verify(offline_project, "t").ok) == ([3], True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from flow_support import write_flow
 from jobs_support import fill, rows, write_job
 from reservoir.access.principal import OWNER
 from reservoir.jobs import runner
@@ -190,3 +191,32 @@ def test_a_view_and_a_profile_never_answer_from_deleted_rows(project):
 
     assert values(project, "select count(*) from hub_thing where id::varchar in ('1', '2', '3')") == [(2,)]
     assert profile_table(project, OWNER, "t").rows == 2
+
+
+def test_a_job_that_publishes_its_new_rows_does_not_publish_them_again(project, postgres, monkeypatch):
+    monkeypatch.setenv("WAREHOUSE", postgres.new_database().url)
+    job = run(
+        project,
+        "job",
+        """
+        steps:
+          new: {sql: select id from t, incremental: true, into: a, mode: append}
+          out: {publish: "${env:WAREHOUSE}", input: new, table: ids, mode: append}
+        """,
+    )
+    delete(project, "id = 2")
+
+    assert "would hand every row on again" in follow(project, "t")[0].remedy
+    assert launch(project, job, progress=False).steps["out"].rows == 0
+    assert is_told_stale(project, "a")
+
+
+def test_a_flows_table_is_named_with_its_remedy(offline_project):
+    fill(offline_project, "t", id=[1, 2], units=[5, 6])
+    text = "{extract: {t: {dimensions: id, measures: units}}, load: {facts: {facts: t}}}"
+    write_flow(offline_project, text).run(progress=False)
+    delete(offline_project, "id = 2")
+
+    remedies = {each.table: each.remedy for each in follow(offline_project, "t")}
+
+    assert "reservoir flow run" in remedies["facts"]

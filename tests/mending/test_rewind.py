@@ -210,3 +210,11 @@ def test_a_place_that_is_not_behind_the_table_is_refused(feed):
 
     assert not rewind(feed, "0:10").changes
     assert feed.head().version == version
+
+
+def test_rewinding_to_the_first_version_reads_leading_rejects_again_too(make_project):
+    feed = make_feed(make_project, 'columns = { id = "long" }')
+    feed.send(b'{"id": "x"}', b'{"id": 1}')
+    feed.persist()
+
+    assert rewind(feed, 0).moves == [Move(0, 2, 0)]

@@ -5,6 +5,7 @@ on the way. That only says where to look: the table is behind while it has seen 
 """
 
 from collections.abc import Collection
+from pathlib import Path
 
 from reservoir.lake.deletions import revision
 from reservoir.lake.lake import Lake
@@ -23,8 +24,9 @@ def watch(head: Snapshot, source: str) -> None:
 
 
 def watched(head: Snapshot) -> list[str]:
-    names = (entry.base_name for entry in head.folder.list(_WATCHED)) if head.facts.job else ()
-    return sorted(filter(is_table_name, names))
+    if not head.facts.job or (head.folder.local and not Path(head.folder.uri, _WATCHED).is_dir()):
+        return []
+    return sorted(filter(is_table_name, (entry.base_name for entry in head.folder.list(_WATCHED))))
 
 
 def behind(lake: Lake, head: Snapshot, inputs: Collection[str]) -> dict[str, int]:

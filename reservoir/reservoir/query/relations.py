@@ -26,6 +26,7 @@ from reservoir.query.time_travel import past_snapshot, split_at, without_at
 from reservoir.views import AS_OF, MOMENT, provider_of, providers
 
 T = TypeVar("T")
+ONLY_FILES = " To query only the stored files, add --committed."
 NO_KAFKA = "The project's Kafka is not running, so only stored files were read."
 
 
@@ -209,7 +210,7 @@ class Relations:
             local = self.project.settings.local_broker
             if not (isinstance(error, StackStopped) and local and not self.project.state.address("kafka")):
                 kind = Unavailable if isinstance(error, Unavailable) else ReservoirError
-                raise kind(f"{error} To query only the stored files, add --committed.") from None
+                raise kind(f"{error}{ONLY_FILES}") from None
             self.notes += [NO_KAFKA] * (NO_KAFKA not in self.notes)
             return stored
 

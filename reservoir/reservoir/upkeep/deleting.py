@@ -19,7 +19,7 @@ from reservoir.project import Project
 from reservoir.query.derived import current_rows, is_change_capture
 from reservoir.query.formats import json_chunks
 from reservoir.query.reading import Reading
-from reservoir.query.relations import NO_KAFKA, Relations
+from reservoir.query.relations import NO_KAFKA, ONLY_FILES, Relations
 from reservoir.query.sql import name
 from reservoir.roles import Duty
 from reservoir.upkeep.removal import RACES, remove_positions, seen_to, workspace
@@ -107,7 +107,9 @@ class Survey:
                 f"Job {head.facts.job} is publishing a run. Wait for it, or finish it with "
                 f"`reservoir job run {head.facts.job}`. Nothing was changed."
             )
-        doomed = f"FROM {DOOMED}"
+        # A persister with other settings than ours may have put the tail's rows into other periods.
+        period = "NULL" if self._in_tail(self.reading.head) else "_period"
+        doomed = f"SELECT {_POSITION}, {period} AS _period FROM {DOOMED}"
         return remove_positions(project, self.relations.database, head, doomed, note, expiry=expiry)
 
     def all_rows(self) -> str:
@@ -180,8 +182,12 @@ def _deletable(relations: Relations, table: str) -> Reading:
     project = relations.project
     if table.endswith(REJECTS):
         raise ReservoirError(f"Rejects have no columns to judge. Delete from {table.removesuffix(REJECTS)}.")
-    if reading := relations.reading(table):
-        return reading
+    try:
+        if reading := relations.reading(table):
+            return reading
+    except ReservoirError as error:  # a deletion cannot leave the tail out
+        error.args = (str(error).removesuffix(ONLY_FILES),)
+        raise
     if table.endswith(CURRENT) and relations.reading(plain := table.removesuffix(CURRENT)):
         raise ReservoirError(f"{table} is a view of table {plain}. Delete from {plain}.")
     if table in view_files(project) or provider_of(project, table):

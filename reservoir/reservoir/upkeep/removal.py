@@ -51,8 +51,8 @@ def remove_positions(
     """Delete rows and record their positions, in one commit. Returns how many rows went.
 
     `doomed` is SQL for the `_epoch`, `_partition`, `_offset` and `_period` of stored rows or rejects, as of
-    `head`. Compaction and appends may go on meanwhile; after another deletion or a rewind, this raises
-    `Superseded`. With `expiry`, jobs keep what they made from the rows.
+    `head`. A period is null if it is not known. Compaction and appends may go on meanwhile; after another
+    deletion or a rewind, this raises `Superseded`. With `expiry`, jobs keep what they made from the rows.
     """
     table, expect = mended(project, head) if expiry else prepared(project, head), fences(head)
     ranges = ranges_of(database, doomed)
@@ -63,7 +63,7 @@ def remove_positions(
         marks[DELETED] = record(head, database.sql(ranges).to_arrow_reader())
     elif not expiry:
         marks |= seen_to(project, head)
-    cutter = Cutter(ranges_near(database, ranges), periods)
+    cutter = Cutter(ranges_near(database, ranges), None if None in periods else periods)
     return commit_cut(table, head, cutter, expect, note, lambda now: ({}, marks))
 
 

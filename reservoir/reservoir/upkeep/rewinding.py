@@ -28,11 +28,15 @@ from reservoir.lake.deletions import (
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.table import Superseded
 from reservoir.loading import EPOCHS, REPLACED
+from reservoir.naming import REJECTS
 from reservoir.persist.marks import position_key, seen_key
 from reservoir.project import Project
+from reservoir.query.relations import Relations
 from reservoir.query.scans import file_rows, no_rows
+from reservoir.query.sql import name
 from reservoir.query.time_travel import past_snapshot
 from reservoir.upkeep.cutting import Cutter
+from reservoir.upkeep.delta_log import all_marks
 from reservoir.upkeep.removal import (
     RACES,
     Marks,
@@ -106,27 +110,28 @@ class _Rewinding:
         self._lost = ""  # SQL for the rows that cannot be read again
 
     def plan_load(self, then: Snapshot) -> None:
-        head = self._head
-        first, end = then.mark(EPOCHS) or 0, head.mark(EPOCHS) or 0
-        epochs = [epoch for epoch in range(first, end) if not head.mark(REPLACED.format(epoch))]
+        now, before = all_marks(self._head), all_marks(then)
+        first, end = before.get(EPOCHS, 0), now.get(EPOCHS, 0)
+        epochs = [epoch for epoch in range(first, end) if not now.get(REPLACED.format(epoch))]
         self._from = {(epoch, 0): 0 for epoch in epochs}
-        self._expect[EPOCHS] = head.mark(EPOCHS)
+        self._expect[EPOCHS] = now.get(EPOCHS)
         self._marks = {REPLACED.format(epoch): 1 for epoch in epochs}
         self.result.rows, self.result.inputs = self._count(self._going()), len(epochs)
-        if any(head.mark(key) != then.mark(key) for key in map(REPLACED.format, range(first))):
+        if any(now.get(key) != before.get(key) for key in map(REPLACED.format, range(first))):
             self.result.notes.append(
                 "Rows that were replaced since then do not come back. Load their files again."
             )
 
-    def plan_topic(self, name: str, to: str) -> None:
+    def plan_topic(self, topic_name: str, to: str) -> None:
         head, cluster = self._head, self._project.cluster()
-        topic = cluster.describe(name)
+        topic = cluster.describe(topic_name)
         live = head.facts.topic_ids.index(topic.id) if topic and topic.id in head.facts.topic_ids else None
         now, offsets = positions(head), _offsets_in(to)
         then = None if offsets else _past(self._project, head.name, to)
         if then:
             before = positions(then)
-            self._from = {place: min(before.get(place, 0), position) for place, position in now.items()}
+            before = before if before.keys() >= now.keys() else self._beginnings() | before
+            self._from = {place: min(before.get(place, end), end) for place, end in now.items()}
         else:
             self._from = _within(head, now, offsets)
         self._lost = going = self._going()
@@ -174,6 +179,15 @@ class _Rewinding:
                 self.result.moves.append(Move(number, again.stop, again.start))
             key = seen_key(topic.id, number)
             self._marks[key] = min((then and then.mark(key)) or 0, self._head.mark(key) or 0)
+
+    def _beginnings(self) -> Positions:
+        """Where the table began each partition, which need not be where the topic does."""
+        relations = Relations(self._project, self._database, committed=True, prune=False)
+        tables = (name(self._head.name + end) for end in ("", REJECTS))
+        rows = " UNION ALL ".join(f"SELECT _epoch, _partition, _offset FROM {table}" for table in tables)
+        sql = f"SELECT _epoch, _partition, min(_offset) FROM ({rows}) GROUP BY ALL"
+        found = relations.binding(lambda: self._database.sql(sql)).fetchall()
+        return {(epoch, partition): offset for epoch, partition, offset in found}
 
     def _going(self) -> str:
         """SQL for the positions of the rows that go."""
