@@ -12,7 +12,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.message_factory import GetMessageClass
 
 from benchmarks.contender import Reservoir
-from benchmarks.options import keep_option
+from benchmarks.options import keep_option, output_option, save
 from benchmarks.report import Figures, medians
 from benchmarks.scratch import scratch_project
 from benchmarks.topics import Feed, filled_topic
@@ -89,14 +89,19 @@ def _values(column: pa.Array) -> list[Any]:
     "--copies", type=click.IntRange(min=1), default=10, show_default=True, help="The size of each workload."
 )
 @keep_option
-def formats(workloads: Sequence[str], rounds: int, copies: int, keep: Path | None) -> None:
+@output_option
+def formats(
+    workloads: Sequence[str], rounds: int, copies: int, keep: Path | None, output: Path | None
+) -> None:
     """Persist the same records from Avro and from Protobuf in turn, check the tables, and compare the medians."""
+    results = {}
     with scratch_project(keep) as project:
         for name in workloads or NAMES:
-            _compare(project, WORKLOADS[name], copies, rounds)
+            results[name] = _compare(project, WORKLOADS[name], copies, rounds)
+            save(results, output)
 
 
-def _compare(project: Project, workload: Workload, copies: int, rounds: int) -> None:
+def _compare(project: Project, workload: Workload, copies: int, rounds: int) -> dict[str, list[Figures]]:
     topics = {
         "Avro": filled_topic(project, workload, copies),
         "Protobuf": filled_topic(project, workload, copies, Protobuf),
@@ -115,3 +120,4 @@ def _compare(project: Project, workload: Workload, copies: int, rounds: int) -> 
     print(
         f"{workload.name}: Protobuf has {protobuf.records_per_second / avro.records_per_second:.0%} of Avro's rate"
     )
+    return figures

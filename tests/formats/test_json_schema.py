@@ -27,8 +27,16 @@ ORDER = object_of(
     parent={"$ref": "#"},
 ) | {"$defs": {"line": {"allOf": [object_of(sku="string"), object_of(sold="boolean")]}}}
 FULL = {
-    "id": 1, "price": 2, "at": "9999-12-31T23:59:59.123456789+01:00", "day": "2024-02-29", "note": None,
-    "state": "new", "lines": [{"sku": "a"}], "counts": {"ä": 1}, "either": "1", "parent": {"id": 0},
+    "id": 1,
+    "price": 2,
+    "at": "9999-12-31T23:59:59.123456789+01:00",
+    "day": "2024-02-29",
+    "note": None,
+    "state": "new",
+    "lines": [{"sku": "a"}],
+    "counts": {"ä": 1},
+    "either": "1",
+    "parent": {"id": 0},
 }
 
 

@@ -112,8 +112,13 @@ def test_damage_to_most_messages_touches_no_other(seed):
 def test_damage_inside_well_known_types_touches_no_other_message():
     chance = random.Random(0)
     body = message_class(EVERYTHING, "shop.Order")(
-        at={"seconds": 2**33, "nanos": 7}, took={"seconds": 1}, extra={"a": 1}, parent={"id": 1},
-        day={"year": 2024, "month": 1, "day": 31}, price={"value": b"\1\2", "scale": 2}, state=-1,
+        at={"seconds": 2**33, "nanos": 7},
+        took={"seconds": 1},
+        extra={"a": 1},
+        parent={"id": 1},
+        day={"year": 2024, "month": 1, "day": 31},
+        price={"value": b"\1\2", "scale": 2},
+        state=-1,
     ).SerializeToString()
 
     rows, errors = decode(EVERYTHING, [body, *(damaged(chance, body) for _ in range(3000)), body])
@@ -176,3 +181,29 @@ def test_a_decimal_is_never_rounded_and_columns_can_give_it_room():
 def test_a_time_that_does_not_exist_is_refused(fields):
     body = message_class(EVERYTHING, "shop.Order")(**fields).SerializeToString()
     assert "out of range" in decode(EVERYTHING, [body])[1][0]
+
+
+def test_a_map_may_be_spelt_out_as_confluents_registry_does():
+    entry = "message CountsEntry { option map_entry = true; string key = 1; int32 value = 2; }"
+    text = proto3(f"message Row {{ repeated .shop.Row.CountsEntry counts = 1; {entry} }}")
+
+    assert decode(text, [b"\x0a\x05\x0a\x01a\x10\x02"]) == ({0: {"counts": {"a": 2}}}, {})
+
+
+def test_a_message_inside_itself_is_json_however_deep_and_a_bottomless_one_is_refused():
+    text, bodies = proto3("message Tree { map<string, Tree> named = 1; Tree next = 2; }"), [b""]
+    tree = message_class(text, "shop.Tree")
+    for _ in range(300):
+        bodies.append(
+            message_class(proto3("message M { bytes b = 2; }"), "shop.M")(
+                b=bodies[-1] or b"\x18\0"
+            ).SerializeToString()
+        )
+
+    rows, errors = decode(
+        text, [tree(named={"a": {"next": {}}}).SerializeToString(), bodies[50], bodies[300]]
+    )
+
+    assert rows[0] == {"named": {"a": '{"named":{},"next":{"named":{}}}'}, "next": None}
+    assert rows[1]["next"].count("next") == 49
+    assert list(errors) == [2]

@@ -18,7 +18,13 @@ def test_every_type_arrives_as_itself_in_the_tail_and_the_files(make_project):
     feed, order = make_feed(make_project, 'event_time = "at"'), message_class(EVERYTHING, "shop.Order")
     last = datetime(9999, 12, 31, 23, 59, 59, 999_999, UTC)
     full = order(
-        id=-1, rank=0, big=2**64 - 1, state=7, cash=False, raw=b"\xff", weight=0.5,
+        id=-1,
+        rank=0,
+        big=2**64 - 1,
+        state=7,
+        cash=False,
+        raw=b"\xff",
+        weight=0.5,
         lines=[{"sku": "ä", "count": -2, "sizes": [1.5, 2]}],
         counts={"a": 0},
         by_number={-5: {}},

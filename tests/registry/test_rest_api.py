@@ -177,6 +177,7 @@ def test_what_is_not_supported_is_refused_by_name(api, subject):
     protobuf = api.try_register(subject, "int", schemaType="PROTOBUF")
     assert code(protobuf) == 42201
     assert "PROTOBUF" in protobuf.text
+    assert "schema type XML" in api.try_register(subject, "int", schemaType="XML").text
     assert "ruleSet" in api.try_register(subject, "int", ruleSet={"domainRules": [{}]}).text
     assert code(api.try_register(":.context:name", "int")) == code(api.try_register("a\nb", "int")) == 42208
 

@@ -38,7 +38,7 @@ def test_confluents_client_manages_a_subject_from_birth_to_hard_delete(confluent
     assert client.get_subjects(subject_prefix=subject) == [subject]
     assert subject in client.get_subjects_by_schema_id(first)
     assert (subject, 2) in [(each.subject, each.version) for each in client.get_schema_versions(second)]
-    assert client.get_schema_types() == ["AVRO"]
+    assert client.get_schema_types() == ["AVRO", "JSON", "PROTOBUF"]
     assert client.test_compatibility(subject, avro(FIRST))
     assert not client.test_compatibility_all_versions(subject, avro(BREAKING))
     with pytest.raises(SchemaRegistryError) as refused:

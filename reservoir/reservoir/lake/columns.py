@@ -113,7 +113,7 @@ def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -
 
 def _is_older(field: Column, column: Column) -> bool:
     """For a field that does not list the column's name. Protobuf's share a number, which tells no age."""
-    return field.label in column.written or min(field.schema_ids) < max(column.schema_ids)
+    return field.label in column.written or min(field.schema_ids) < max(column.schema_ids, default=NO_SCHEMA)
 
 
 def _settled(columns: Columns, fields: Columns) -> dict[str, str]:

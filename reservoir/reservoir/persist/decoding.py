@@ -193,8 +193,8 @@ class TopicDecoder:
     def _unreadable(self, why: str) -> ReservoirError:
         return ReservoirError(
             f"Cannot read topic {self._topic}: {why}. Reservoir reads Avro, Protobuf, JSON Schema and "
-            "plain JSON. Check [registry], or leave the topic out of `persist.topics`. To store such records as rejects and go on, "
-            f'set `format = "avro"` under [tables.{self._table}].'
+            "plain JSON. Check [registry], or leave the topic out of `persist.topics`. To store such records as "
+            f'rejects and go on, set `format = "avro"` under [tables.{self._table}].'
         )
 
 

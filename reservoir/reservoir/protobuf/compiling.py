@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from google.protobuf.descriptor import Descriptor, FileDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pb2 import DescriptorProto, FileDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 
@@ -29,6 +29,7 @@ _WELL_KNOWN = {
 }
 _COMMENT_OR_STRING = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|("(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?)""")
 _IMPORT = re.compile(r"""\bimport\s*(?:(?:public|weak|option)\s*)?["']([^"'\n]*)["']""")
+_MAP_ENTRY = re.compile(r"\boption\s+map_entry\s*=\s*true\b")
 _PROTOC = (
     "import sys; from grpc_tools._protoc_compiler import run_main; "
     "sys.exit(run_main([each.encode() for each in sys.argv[1:]]))"
@@ -68,6 +69,14 @@ def messages_of(file: FileDescriptor) -> list[Descriptor]:
     return messages
 
 
+def declared_messages(file: FileDescriptorProto) -> list[DescriptorProto]:
+    """Nested ones too."""
+    messages = list(file.message_type)
+    for message in messages:
+        messages.extend(message.nested_type)
+    return messages
+
+
 def _add(
     name: str, texts: dict[str, str], files: dict[str, FileDescriptorProto], via: tuple[str, ...]
 ) -> None:
@@ -82,9 +91,23 @@ def _add(
         _add(imported, texts, files, (*via, name))
     if file is None:
         imports = FileDescriptorSet(file=files.values()).SerializeToString()
-        file = FileDescriptorSet.FromString(_compiled(name, text, imports)).file[0]
+        file = _from_text(name, text, imports)
     file.name = name
     files[name] = file
+
+
+def _from_text(name: str, text: str, imports: bytes) -> FileDescriptorProto:
+    """Confluent's registry spells a map as a list of messages with the option `map_entry`, which protoc forbids.
+
+    An obsolete option stands in for it meanwhile.
+    """
+    text, disguised = _MAP_ENTRY.subn("option no_standard_descriptor_accessor = true", text)
+    file = FileDescriptorSet.FromString(_compiled(name, text, imports)).file[0]
+    for message in declared_messages(file) if disguised else ():
+        if message.options.no_standard_descriptor_accessor and message.name.endswith("Entry"):
+            message.options.ClearField("no_standard_descriptor_accessor")
+            message.options.map_entry = True
+    return file
 
 
 def _imports(text: str) -> list[str]:

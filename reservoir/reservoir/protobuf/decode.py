@@ -80,7 +80,7 @@ def _sole_outermost(messages: list[Descriptor]) -> Descriptor | None:
         field.message_type.full_name
         for message in messages
         for field in message.fields
-        if field.message_type and field.message_type is not message
+        if field.message_type and not field.full_name.startswith(f"{field.message_type.full_name}.")
     }
     outermost = [each for each in messages if not each.containing_type and each.full_name not in parts]
     return outermost[0] if len(outermost) == 1 else None

@@ -5,6 +5,10 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
 from reservoir.protobuf.compiling import messages_of
 
+_SCALARS: dict[int, str] = {
+    number: name.removeprefix("TYPE_").lower() for name, number in FieldDescriptorProto.Type.items()
+}
+
 
 def outline(file: FileDescriptor) -> dict[str, str]:
     """Each field's type. Its name follows its message's, except in the first message."""
@@ -22,7 +26,5 @@ def type_name(field: FieldDescriptor) -> str:
     if field.message_type and field.message_type.GetOptions().map_entry:
         return f"map<{', '.join(map(type_name, field.message_type.fields))}>"
     named = field.message_type or field.enum_type
-    name = (
-        named.full_name if named else FieldDescriptorProto.Type.Name(field.type).removeprefix("TYPE_").lower()
-    )
+    name = named.full_name if named else _SCALARS[field.type]
     return f"repeated {name}" if field.is_repeated else name

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from decimal import Context, DecimalException, Inexact, InvalidOperation
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 from google.protobuf import json_format
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
@@ -111,7 +113,8 @@ def _decimal_type(field: FieldDescriptor, path: str, given: str | None) -> pa.Da
 def _parameters(field: FieldDescriptor) -> dict[str, str]:
     """Those of the option `confluent.field_meta`."""
     with suppress(KeyError, AttributeError, DecodeError):
-        extension = field.file.pool.FindExtensionByName("confluent.field_meta")
+        assert field.containing_type
+        extension: Any = field.containing_type.file.pool.FindExtensionByName("confluent.field_meta")
         options = GetMessageClass(extension.containing_type).FromString(
             field.GetOptions().SerializeToString()
         )
@@ -178,7 +181,7 @@ def _read_json(kind: type[Message], path: str, batch: Batch, found: Found) -> pa
                 kind.FromString(bytes(raw)),
                 always_print_fields_with_no_presence=True,
                 preserving_proto_field_name=True,
-                descriptor_pool=kind.DESCRIPTOR.file.pool,
+                descriptor_pool=cast(DescriptorPool, kind.DESCRIPTOR.file.pool),
             )
             texts[slot] = json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
         except (DecodeError, json_format.Error, TypeError, ValueError, RecursionError) as error:

@@ -6,7 +6,7 @@ from google.protobuf.descriptor import Descriptor, FileDescriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from reservoir.protobuf.compiling import link, messages_of
+from reservoir.protobuf.compiling import declared_messages, link, messages_of
 from reservoir.protobuf.outline import type_name
 from reservoir.registry.schemas import Referenced
 
@@ -45,9 +45,8 @@ def parse(text: str, referenced: Referenced, strict: bool) -> FileDescriptor:
 def meaning(file: FileDescriptor) -> FileDescriptorProto:
     """Equal for a schema's text and the descriptor in its generated code, which may lack JSON names."""
     described = FileDescriptorProto.FromString(file.serialized_pb)
-    messages, fields = list(described.message_type), list(described.extension)
-    for message in messages:
-        messages.extend(message.nested_type)
+    fields = list(described.extension)
+    for message in declared_messages(described):
         fields += [*message.field, *message.extension]
     for field in fields:
         field.ClearField("json_name")
