@@ -16,10 +16,8 @@ def write(path, text):
 
 
 def hits(project, word="", **filters):
-    """The documents that a search finds, but for those that match only by the label of a topic."""
-    found = search(project, OWNER, word, filters={"kind": ["document"], **filters}, limit=10_000).hits
-    holders = {entry.id for entry in stored(project) if word in entry.text.lower()} if word else None
-    return [hit for hit in found if holders is None or hit.id in holders]
+    """The documents that a search finds."""
+    return search(project, OWNER, word, filters={"kind": ["document"], **filters}, limit=10_000).hits
 
 
 def paths(project, word=""):

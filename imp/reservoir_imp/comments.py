@@ -61,10 +61,13 @@ def delete_comment(project: Project, principal: Principal, id: str, comment: str
 
 
 def comments_on(project: Project, ids: Sequence[str]) -> list[Comment]:
-    """Oldest first. The caller has checked the entries' guards."""
-    query = select(comments).where(comments.c.entry.in_(ids)).order_by(comments.c.created, comments.c.id)
+    """Oldest first, with those of deleted originals. The caller has checked the entries' guards."""
+    with open_entries(project) as entries:
+        heirs = entries.bequeathed_to(ids)
+    query = select(comments).where(comments.c.entry.in_([*ids, *heirs]))
     with reading(project) as store:
-        return [_comment(*row) for row in store.execute(query)]
+        rows = store.execute(query.order_by(comments.c.created, comments.c.id))
+        return [_comment(id, heirs.get(entry, entry), *rest) for id, entry, *rest in rows]
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The marketplace's stored state. An index follows its numbered changes, and can be rebuilt from them."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir_imp.model import Entry, Kind
 
-FORMAT = 1
+FORMAT = 2
 LOCK_SECONDS = 60
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -21,6 +21,8 @@ CREATE TABLE IF NOT EXISTS entries (
     change INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, kind TEXT, entry BLOB
 );
 CREATE INDEX IF NOT EXISTS entries_by_kind ON entries (kind);
+CREATE TABLE IF NOT EXISTS heirs (id TEXT PRIMARY KEY, heir TEXT);
+CREATE INDEX IF NOT EXISTS heirs_by_heir ON heirs (heir);
 CREATE TABLE IF NOT EXISTS origin AS SELECT hex(randomblob(16)) AS name;
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -80,6 +82,23 @@ class Entries:
             "REPLACE INTO entries (id, kind, entry) SELECT id, kind, entry FROM entries WHERE id = ?", (id,)
         )
 
+    def bequeath(self, id: str, heir: str) -> None:
+        """Show a removed entry's comments on another, until `reclaim`."""
+        self.database.execute("UPDATE heirs SET heir = ? WHERE heir = ?", (heir, id))
+        self.database.execute("REPLACE INTO heirs VALUES (?, ?)", (id, heir))
+        self.touch(heir)
+
+    def reclaim(self, id: str) -> None:
+        for (heir,) in self.database.execute(
+            "DELETE FROM heirs WHERE id = ? RETURNING heir", (id,)
+        ).fetchall():
+            self.touch(heir)
+
+    def bequeathed_to(self, heirs: Sequence[str]) -> dict[str, str]:
+        """Removed entries, each with its heir among these."""
+        marks = ", ".join("?" * len(heirs))
+        return dict(self.database.execute(f"SELECT id, heir FROM heirs WHERE heir IN ({marks})", heirs))
+
     def get(self, id: str) -> Entry | None:
         row = self.database.execute("SELECT entry FROM entries WHERE id = ?", (id,)).fetchone()
         return _decode(row[0]) if row and row[0] else None
@@ -92,6 +111,12 @@ class Entries:
             "SELECT name, (SELECT coalesce(max(change), 0) FROM entries) FROM origin"
         )
         return Position(*row)
+
+    def count_changes(self, after: int, limit: int) -> int:
+        """Removals aside."""
+        query = "SELECT count(*) FROM (SELECT 1 FROM entries WHERE change > ? AND kind NOT NULL LIMIT ?)"
+        [(count,)] = self.database.execute(query, (after, limit))
+        return int(count)
 
     def changes(self, after: int, limit: int) -> list[Change]:
         """Each id's latest change, oldest first."""

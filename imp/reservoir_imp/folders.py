@@ -62,7 +62,7 @@ def remember(
 ) -> tuple[str, Path]:
     """Watch a folder from now on, and return its department and its real path."""
     path = _real(at_home(folder))
-    if not path.is_dir():
+    if not path.is_dir() and path not in watched_folders(project).values():  # or its documents must go
         what = (
             "is a file. Name the folder that holds it" if path.exists() else "does not exist. Check the path"
         )

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from reservoir.errors import ReservoirError
-from reservoir.process import lean_process
+from reservoir.process import calm_collector, lean_process
 from reservoir.project import SETTINGS_FILE, Project, open_project
 from reservoir.roles import Duty, Role
 
@@ -30,6 +30,7 @@ def run(project: Project, duty: Duty) -> None:
     lean_process()
     from reservoir_imp.stages.serving import serve
 
+    calm_collector()
     serve(_Current(project), duty)
 
 

@@ -132,13 +132,15 @@ def test_title_author_source_and_topic_count(project):
         document("titled", "A budget for next.", title="Fuel"),
         document("signed", "A budget for wages.", authors=("Ada Quill",)),
         document("sourced", "A budget for paint.", mentions=(Mention("fleet_planes", 1, ()),)),
-        document("topical", "A budget for salt.", topics=(Topic("winter, runway", 0.9),)),
+        document("salt", "A budget for salt."),
+        document("topical", "A budget for salt.", topics=(Topic("salt, runway", 0.9),)),
     )
 
     assert found(project, "fuel") == ["titled", "plain"]
+    assert found(project, "runway") == []
     assert [
         found(project, f"budget {word}", filters={"kind": ["document"]})[0]
-        for word in ("quill", "planes", "runway")
+        for word in ("quill", "planes", "salt")
     ] == ["signed", "sourced", "topical"]
 
 

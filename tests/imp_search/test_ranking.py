@@ -8,8 +8,11 @@ from benchmarks.imp_ranking import ndcgs, plain_bm25, read_collection
 from imp_search_support import document, found, put, user
 from reservoir.project import open_project
 from reservoir_imp.meaning.embedding import Encoder, encoder
+from reservoir_imp.search import freshness
 from reservoir_imp.search.indexing import update_index, update_vectors
 from reservoir_imp.search.related import related
+from reservoir_imp.stages import indexing
+from shelves import write
 from support import missing
 
 
@@ -73,7 +76,7 @@ def test_meaning_finds_what_shares_no_word_but_only_what_may_be_read(semantic):
 
 def test_a_missing_vector_does_no_harm_and_none_is_computed_twice(semantic, monkeypatch):
     put(semantic, *(document(f"old{n}", f"Runway salt is ordered for gate {n}.") for n in range(3)))
-    update_vectors(semantic)
+    semantic.search()
     encoded, encode = [], Encoder.encode
     monkeypatch.setattr(Encoder, "encode", lambda self, texts: encoded.extend(texts) or encode(self, texts))
     put(
@@ -89,6 +92,18 @@ def test_a_missing_vector_does_no_harm_and_none_is_computed_twice(semantic, monk
     update_vectors(semantic)
 
     assert encoded == ["runway salt melts", "Note\nRunway salt melts ice."]
+
+
+def test_many_vectors_hold_up_neither_a_folder_nor_a_search(semantic, tmp_path, monkeypatch):
+    monkeypatch.setattr(indexing, "MOST_VECTORS", 1)
+    monkeypatch.setattr(freshness, "VECTORS_IN_PASSING", 1)
+    write(tmp_path / "docs" / "a.txt", "The physician prescribed antibiotics to the sick patient.")
+    write(tmp_path / "docs" / "b.txt", "Quarterly tax returns are due in April.")
+
+    assert indexing.index_folder(semantic, tmp_path / "docs").lacks_vectors
+    assert [len(found(semantic, text)) for text in ("physician", "doctor treats illness")] == [1, 0]
+    assert not indexing.index_all(semantic).lacks_vectors
+    assert len(found(semantic, "doctor treats illness")) == 1
 
 
 def test_damaged_vectors_are_computed_again(semantic):

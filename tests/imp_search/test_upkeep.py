@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from imp_search_support import document, found, put
+from imp_search_support import document, found, load, put, user
 from reservoir.access.principal import OWNER
 from reservoir_imp.search import indexing
 from reservoir_imp.search.searching import search
@@ -90,3 +90,12 @@ def test_a_text_without_spaces_holds_nothing_up(project):
     put(project, document("blob", f"{'QUJD' * 100_000} {'很大' * 20_000} pears"))
 
     assert found(project, "很大") == found(project, "pears") == ["blob"]
+
+
+def test_a_request_finds_a_new_table_though_the_role_has_not_got_to_it(offline_project):
+    reader, _ = user(offline_project, "reader")
+    with offline_project.state.announce("marketplace", "here"):
+        assert found(offline_project, "depDelay", reader) == []
+        load(offline_project, "departures", "dep_delay")
+
+        assert found(offline_project, "depDelay", reader) == ["table:departures"]

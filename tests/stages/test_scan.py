@@ -9,6 +9,7 @@ import pytest
 from reservoir.access.principal import OWNER
 from reservoir_imp.comments import add_comment, list_comments
 from reservoir_imp.entries import open_entries
+from reservoir_imp.search import searching
 from reservoir_imp.search.indexing import update_index
 from reservoir_imp.stages import indexing, territory
 from reservoir_imp.stages.disk import birth
@@ -198,6 +199,7 @@ def test_a_folder_that_is_away_keeps_its_documents_and_comments(project, docs, f
     )
     if fate == "unmounted":
         docs.mkdir()
+    monkeypatch.setattr(territory, "device_of", lambda path: -1)  # mounting takes privileges
 
     done = index_all(project)
 
@@ -207,6 +209,38 @@ def test_a_folder_that_is_away_keeps_its_documents_and_comments(project, docs, f
     assert index_all(project).problems == []
     (docs / "memo.txt").unlink()
     assert index_all(project).removed == 1
+
+
+@pytest.mark.parametrize("fate", ["deleted", "made anew", "emptied"])
+def test_a_deleted_or_emptied_folder_has_no_documents_until_they_return(project, docs, fate):
+    commented(project, docs)
+    (docs / "memo.txt").unlink()
+    if fate != "emptied":
+        docs.rmdir()
+    if fate == "made anew":
+        docs.mkdir()
+
+    done = index_folder(project, docs)
+
+    assert (done.removed, paths(project), bool(done.problems)) == (1, [], fate == "deleted")
+    write(docs / "memo.txt", "The walrus eats clams.")
+    assert (index_all(project).problems, has_comment(project, "walrus")) == ([], [True])
+
+
+def test_comments_pass_from_a_deleted_original_to_its_copy_and_return_with_it(project, docs):
+    commented(project, docs)
+    original = docs / "memo.txt"
+    for name in ("second.txt", "third.txt"):
+        shutil.copy(original, docs / name)
+        index_all(project)
+        original.unlink()
+        index_all(project)
+        original = docs / name
+
+        assert (paths(project, "checked"), has_comment(project, "walrus")) == ([str(original)], [True])
+    shutil.copy(original, docs / "memo.txt")
+    index_all(project)
+    assert len(paths(project, "checked")) == 1
 
 
 def test_comments_return_with_a_forgotten_folder_and_outlive_the_stored_entries(project, docs):
@@ -237,11 +271,12 @@ def test_a_long_run_makes_documents_searchable_before_it_ends(project, docs, mon
         write(docs / f"{number}.txt", f"Gramophone number {number}.")
     monkeypatch.setattr(indexing, "_FIRST", 2)
     monkeypatch.setattr(indexing, "update_index", lambda project: None)
+    monkeypatch.setattr(searching, "freshen", lambda project, principal: None)
+    update_index(project)
 
-    with project.state.announce("marketplace", "0"):  # so that a search leaves the index as it is
-        update_index(project)
-        index_folder(project, docs)
-        assert len(hits(project)) == 5
+    index_folder(project, docs)
+
+    assert len(hits(project)) == 5
 
 
 def test_after_any_changes_the_index_matches_the_folders_and_files_keep_their_ids(project, tmp_path):

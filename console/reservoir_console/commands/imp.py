@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from reservoir.errors import ReservoirError
+from reservoir.process import calm_collector
 from reservoir.progress import note, progress_bars
 from reservoir.project import Project
 from reservoir_console.options import json_option, with_project, yes_option
@@ -50,6 +51,11 @@ def index(project: Project, directory: Path | None, department: str | None, as_j
         )
     if done.unread:
         note(f"No text was read from {_documents(done.unread)}. `reservoir imp status` says why.")
+    if done.lacks_vectors:
+        note(
+            "All are searchable by their words. Ranking so many by meaning takes a while to prepare: "
+            "`reservoir up` does it in the background, and `reservoir imp index` with no DIR does it now."
+        )
     for problem in done.problems:
         note(f"Warning: {printable(problem)}")
 
@@ -114,6 +120,7 @@ def rebuild(project: Project, reread: bool) -> None:
 @contextmanager
 def _steps() -> Iterator["Progress"]:
     """A bar for each step, from when it begins."""
+    calm_collector()  # the caches of words hold many small objects, and no cycle
     with progress_bars() as bars:
 
         def show(step: str, done: int, total: int) -> None:

@@ -46,10 +46,16 @@ def table_stamps(project: Project) -> dict[str, str]:
             return dict(
                 zip(names, threads.map(lambda name: _remote_stamp(project, name), names), strict=True)
             )
+    logs = table_logs(project)
+    return {logs[log]: stamp for log, stamp in file_stamps(logs).items()}
+
+
+def table_logs(project: Project) -> dict[str, str]:
+    """The folders that hold the commits of a local lake, each with its table."""
     lake = project.lake_uri()
     folders = os.listdir(lake) if Path(lake).is_dir() else []  # noqa: PTH208
     logs = {f"{lake}/{name}/_delta_log": name for name in folders if is_table_name(name)}
-    return {logs[log]: stamp for log, stamp in file_stamps(logs).items() if not logs[log].endswith(REJECTS)}
+    return {log: name for log, name in logs.items() if not name.endswith(REJECTS) and os.access(log, os.F_OK)}
 
 
 def _remote_stamp(project: Project, name: str) -> str:

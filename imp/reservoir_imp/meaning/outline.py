@@ -4,6 +4,7 @@ Outlines are stored, so that a new source is tried on all documents without read
 """
 
 import re
+import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -60,12 +61,13 @@ def _uncapitalised(sentence: str) -> str:
 def _codes(token: str) -> bytes:
     # A capital or a quote marks a value, such as a city, which no schema would hold.
     is_value = token[0].isupper() or token[0] in "\"'“"
-    codes = [code(term) | (VALUE if is_value or term in ASKING else PLAIN) for term in terms(token)]
+    found = terms(token)
+    codes = [code(term) | (VALUE if is_value or term in ASKING else PLAIN) for term in found]
     if is_value:
-        codes += [code(kind) | VALUE for kind in map(kinds_of_names().get, terms(token)) if kind]
+        codes += [code(kind) | VALUE for kind in map(kinds_of_names().get, found) if kind]
     if _AS_CODE.search(token):
         codes += [identifier_code(name) | IDENTIFIER for name in _IDENTIFIERS.findall(token)]
-    return np.array(codes, "<u4").tobytes()
+    return struct.pack(f"<{len(codes)}I", *codes)
 
 
 class Clues(NamedTuple):

@@ -1,5 +1,6 @@
 """Text as sentences, words and terms. A term is the stem of a word that is no stop word."""
 
+import sys
 import unicodedata
 from collections.abc import Callable
 from itertools import chain
@@ -97,6 +98,13 @@ def is_meaningful(word: str) -> bool:
     return 1 < len(word) <= LONGEST_WORD and word not in STOP_WORDS and not word[0].isnumeric()
 
 
+def plain_word(token: str) -> str | None:
+    """Most tokens are one simple word, such as `Late,`. This gives it in lower case, and spares them all rules."""
+    word = token.strip(".,;:!?()\"'")
+    is_plain = word.isascii() and word.isalpha() and word[1:].islower() and len(word) <= LONGEST_WORD
+    return word.lower() if is_plain else None
+
+
 @remembered
 def stem(word: str) -> str:
     """The English Snowball stem of a lower-case word."""
@@ -105,6 +113,8 @@ def stem(word: str) -> str:
 
 @remembered
 def _words_in(token: str) -> tuple[str, ...]:
+    if plain := plain_word(token):
+        return (sys.intern(plain),)
     found: list[str] = []
     for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", token)):
         if word:
@@ -116,4 +126,4 @@ def _words_in(token: str) -> tuple[str, ...]:
 
 @remembered
 def _terms_in(token: str) -> tuple[str, ...]:
-    return tuple(stem(word) for word in _words_in(token) if is_meaningful(word))
+    return tuple(map(stem, filter(is_meaningful, _words_in(token))))

@@ -16,6 +16,7 @@ from reservoir_imp.search.records import Stored, guard_tag, read_stored
 from reservoir_imp.search.vectors import Vector, Vectors, open_vectors
 
 POOL = 100  # the engine's best matches, which are ranked again
+TOPIC_LIFT = 0.1  # if the label of its main topic has all of the query's terms
 NEIGHBOURS = 30
 LEAST_COSINE = 0.3
 MOST_WEIGHT = 1000  # of a query's terms together. A term's BM25 score is under 2.2 times its weight
@@ -84,7 +85,7 @@ def find_ranked(
     pool, engines = stored[:POOL], [score for score, _ in found.best]
     known = meaning.vectors.of([one.id for one in pool]) if meaning else {}
     scores = rank(
-        [score % NEIGHBOUR_BONUS for score in engines[:POOL]],
+        [score % NEIGHBOUR_BONUS * _topical(one, match) for score, one in zip(engines, pool, strict=False)],
         [one.bag for one in pool],
         words,
         meaning.asked if meaning else None,
@@ -98,6 +99,11 @@ def find_ranked(
     last = engines[len(pool) - 1]
     rest = zip(engines[POOL:], stored[POOL:], strict=True)
     return best + [Ranked(best[-1].score * engine / last, one) for engine, one in rest], found.facets
+
+
+def _topical(stored: Stored, match: Match) -> float:
+    """A topic lifts a match, but makes none: its label has words of other documents."""
+    return 1 + TOPIC_LIFT * sum(term in match.terms for term in stored.topic) / (len(match.terms) or 1)
 
 
 def _rarity(holders: int, total: int) -> float:

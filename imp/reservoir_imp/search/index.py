@@ -12,7 +12,7 @@ from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir_imp.entries import Position
 
-VERSION = 1  # raise it when a record's fields or terms change
+VERSION = 2  # raise it when a record's fields or terms change
 FACETS = ("kind", "author", "date", "format", "department", "source", "topic", "status")
 FACET_VALUES = 20
 

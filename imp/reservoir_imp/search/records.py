@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from operator import itemgetter
 
 import msgspec
 
@@ -10,7 +11,7 @@ from reservoir_imp.catalogue.names import read_name
 from reservoir_imp.meaning.words import remembered
 from reservoir_imp.model import Entry
 from reservoir_imp.search.index import Record, tag
-from reservoir_imp.search.terms import analysed, fold, name_key, telling
+from reservoir_imp.search.terms import analysed, fold, name_key
 
 BAG_TERMS = 80
 LONGEST_VALUE = 200
@@ -19,9 +20,10 @@ TITLE_MARK = "^"  # before a title's word, so that a prefix can prefer it
 NO_TIME = -(2**53)
 _GAP = " | "  # no term, so that no phrase spans two fields
 
-_sequence = remembered(lambda token: " ".join(analysed(token).sequence))
-_others = remembered(lambda token: " ".join(analysed(token).parts + analysed(token).wholes))
-_spellings = remembered(lambda token: " ".join(analysed(token).spellings + analysed(token).wholes))
+_Indexed = tuple[
+    str, str, str, tuple[str, ...]
+]  # a token's sequence, other terms, spellings and telling terms
+_sequence, _others, _spellings, _telling = map(itemgetter, range(4))
 
 
 class Stored(msgspec.Struct, frozen=True, array_like=True):
@@ -30,6 +32,7 @@ class Stored(msgspec.Struct, frozen=True, array_like=True):
     id: str
     bag: dict[str, int]  # its commonest terms
     comments: Sequence[str]
+    topic: Sequence[str]  # the terms of its main one
 
 
 read_stored = msgspec.json.Decoder(Stored).decode
@@ -38,18 +41,19 @@ read_stored = msgspec.json.Decoder(Stored).decode
 def record_of(entry: Entry, comments: Sequence[str]) -> Record:
     facets = facet_values(entry)
     own = _own_words(entry)
-    fields = [*own, *(text.split() for text in (*comments, *_context(entry, facets)))]
-    tokens, title = list(chain.from_iterable(fields)), own[0]
-    marked = [TITLE_MARK + word for token in map(analysed, title) for word in token.spellings]
+    fields = [*own, *map(_tokens, (*comments, *_context(entry, facets)))]
+    tokens = list(chain.from_iterable(fields))
+    marked = [TITLE_MARK + word for token in map(analysed, entry.title.split()) for word in token.spellings]
+    topic = list(_bag([_tokens(label) for label in facets["topic"][:1]]))
     return Record(
         text=_GAP.join(
             [*(" ".join(map(_sequence, field)) for field in fields), *filter(None, map(_others, tokens))]
         ),
-        spellings=" ".join([*map(_spellings, set(tokens)), *marked]),
+        spellings=" ".join([*set(map(_spellings, tokens)), *marked]),
         tags=list(_tags(entry, facets)),
         facets=facets,
         time=int(entry.date.timestamp()) if entry.date else NO_TIME,
-        stored=msgspec.json.encode(Stored(entry.id, _bag(own), comments)).decode(),
+        stored=msgspec.json.encode(Stored(entry.id, _bag(own), comments, topic)).decode(),
     )
 
 
@@ -77,12 +81,23 @@ def sources_of(entry: Entry) -> list[str]:
     return list(dict.fromkeys([*own, *(mention.source for mention in entry.mentions)]))
 
 
-def _own_words(entry: Entry) -> list[list[str]]:
-    return [text.split() for text in (*[entry.title] * TITLE_WEIGHT, entry.text, *entry.columns)]
+@remembered
+def _indexed(token: str) -> _Indexed:
+    """All in one, since looking a token up costs more than anything that is then done with it."""
+    spellings, sequence, parts, wholes = found = analysed(token)
+    return " ".join(sequence), " ".join(parts + wholes), " ".join(spellings + wholes), found.telling
 
 
-def _bag(fields: list[list[str]]) -> dict[str, int]:
-    terms = chain.from_iterable(map(telling, chain.from_iterable(fields)))
+def _tokens(text: str) -> list[_Indexed]:
+    return list(map(_indexed, text.split()))
+
+
+def _own_words(entry: Entry) -> list[list[_Indexed]]:
+    return list(map(_tokens, (*[entry.title] * TITLE_WEIGHT, entry.text, *entry.columns)))
+
+
+def _bag(fields: list[list[_Indexed]]) -> dict[str, int]:
+    terms = chain.from_iterable(map(_telling, chain.from_iterable(fields)))
     return dict(Counter(terms).most_common(BAG_TERMS))
 
 
@@ -106,7 +121,7 @@ def facet_values(entry: Entry) -> dict[str, list[str]]:
 def _context(entry: Entry, facets: dict[str, list[str]]) -> list[str]:
     """Words that count for an entry though its text may lack them."""
     file = (entry.path or "").rpartition("/")[2]
-    return [*entry.authors, *facets["source"], *facets["topic"][:1], file]
+    return [*entry.authors, *facets["source"], file]
 
 
 def _tags(entry: Entry, facets: dict[str, list[str]]) -> Iterable[str]:

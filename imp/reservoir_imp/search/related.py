@@ -13,7 +13,7 @@ from reservoir_imp.search.index import Index, Match
 from reservoir_imp.search.indexing import read_index
 from reservoir_imp.search.records import bag_of, sources_of, value_tag
 from reservoir_imp.search.results import Hit, hit_of
-from reservoir_imp.search.terms import telling
+from reservoir_imp.search.terms import analysed
 
 TERMS = 25
 KEYWORD_WEIGHT = 1.5
@@ -49,7 +49,9 @@ def related_to(project: Project, guards: Guards, entry: Entry, limit: int = 5) -
 
 
 def _match(index: Index, entry: Entry, guards: Guards) -> tuple[Match, dict[str, float]]:
-    keywords = {term for keyword in entry.keywords for token in keyword.split() for term in telling(token)}
+    keywords = {
+        term for keyword in entry.keywords for token in keyword.split() for term in analysed(token).telling
+    }
     counts = {term: 1 + math.log(count) for term, count in bag_of(entry).items()}
     weighed = weigh(index, counts | {term: KEYWORD_WEIGHT * counts.get(term, 1) for term in keywords}, guards)
     best = dict(sorted(weighed.weights.items(), key=lambda one: (-one[1], one[0]))[:TERMS])

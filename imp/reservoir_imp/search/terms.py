@@ -1,11 +1,12 @@
 """Text as the index holds it. Every engine is given these same terms, and analyses nothing itself."""
 
 import unicodedata
+from itertools import compress
 from typing import NamedTuple
 
 import regex
 
-from reservoir_imp.meaning.words import is_meaningful, remembered, stem, words
+from reservoir_imp.meaning.words import is_meaningful, plain_word, remembered, stem, words
 
 LONGEST_TERM = 64
 # Letters and digits that nothing parts, with the ending of `C++` or `C#`.
@@ -27,6 +28,11 @@ class Token(NamedTuple):
     def terms(self) -> tuple[str, ...]:
         return self.sequence + self.parts + self.wholes
 
+    @property
+    def telling(self) -> tuple[str, ...]:
+        """The terms that say what a text is about."""
+        return (*compress(self.sequence, map(is_meaningful, self.spellings)), *self.parts)
+
 
 def fold(text: str) -> str:
     """Without case, and without the accents of Latin letters."""
@@ -42,6 +48,8 @@ def name_key(name: str) -> str:
 
 @remembered
 def analysed(token: str) -> Token:
+    if word := plain_word(token):
+        return Token((word,), (stem(word),), (), ())
     spellings: list[str] = []
     parts: list[str] = []
     for run in RUN.findall(token):
@@ -55,15 +63,3 @@ def analysed(token: str) -> Token:
     spellings = list(filter(None, spellings))
     wholes = (stem(name_key(compound)[:LONGEST_TERM]) for compound in _COMPOUND.findall(token))
     return Token(tuple(spellings), tuple(map(stem, spellings)), tuple(parts), tuple(wholes))
-
-
-@remembered
-def telling(token: str) -> tuple[str, ...]:
-    """The terms that say what a text is about."""
-    found = analysed(token)
-    meant = (
-        term
-        for spelling, term in zip(found.spellings, found.sequence, strict=True)
-        if is_meaningful(spelling)
-    )
-    return (*meant, *found.parts)

@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -33,24 +33,39 @@ CREATE TABLE IF NOT EXISTS signs (
 """
 
 
-def update_vectors(project: Project, stop: threading.Event | None = None, *, most: int | None = None) -> None:
-    """Compute the vectors that are missing, if there is a model. If another process is at it, return."""
+def update_vectors(
+    project: Project,
+    stop: threading.Event | None = None,
+    *,
+    most: int | None = None,
+    wait: bool = True,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> bool:
+    """Compute the vectors that are missing, if there is a model, and say whether none is left.
+
+    It does nothing if over `most` entries have changed, or, without `wait`, if another process is at it.
+    """
     with open_entries(project) as entries:
         if not entries.position().change or not (model := encoder(project)):
-            return
+            return True
         with (
             (project.state.folder("marketplace") / "vectors.lock").open("w") as lock,
             open_vectors(project, model, entries) as vectors,
         ):
+            total = entries.count_changes(vectors.resume_at(entries.position()), most + 1 if most else -1)
+            if most and total > most:
+                return False
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             except BlockingIOError:
-                return
+                return False
             done = 0
-            while not (stop and stop.is_set()) and (most is None or done < most):
+            while not (stop and stop.is_set()):
                 if not (changes := entries.changes(vectors.resume_at(entries.position()), BATCH)):
-                    return
-                done += vectors.follow(changes, entries.position().origin)
+                    return True
+                vectors.follow(changes, entries.position().origin)
+                progress(done := done + len(changes), max(done, total))
+            return False
 
 
 class Vectors:
@@ -61,8 +76,8 @@ class Vectors:
         row = self._database.execute("SELECT origin, change FROM progress").fetchone()
         return int(row[1]) if row and Position(*row).leads_to(now) else 0
 
-    def follow(self, changes: Sequence[Change], origin: str) -> int:
-        """Store what these changes need, with the progress. Return how many vectors were computed."""
+    def follow(self, changes: Sequence[Change], origin: str) -> None:
+        """Store what these changes need, with the progress."""
         texts = {id: _embedded(entry) for _, id, entry in changes if entry and _has_meaning(entry)}
         digests = {id: hashlib.blake2b(text.encode(), digest_size=16).digest() for id, text in texts.items()}
         kept = self.of([id for id in texts if self._digest(id) == digests[id]])
@@ -73,7 +88,6 @@ class Vectors:
                 self._store(id, entry.guard if entry else None, digests.get(id), found.get(id))
             self._database.execute("DELETE FROM progress")
             self._database.execute("INSERT INTO progress VALUES (?, ?)", (origin, changes[-1].number))
-        return len(missing)
 
     def of(self, ids: Sequence[str]) -> dict[str, Vector]:
         """Those that have one."""

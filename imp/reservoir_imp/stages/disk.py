@@ -54,6 +54,14 @@ def mark(folder: str) -> str | None:
         return None
 
 
+def device_of(path: str) -> int:
+    """The file system on which a path lies, or would lie."""
+    try:
+        return os.lstat(path).st_dev
+    except OSError:
+        return device_of(path.rpartition("/")[0] or "/")
+
+
 def sight(path: str, stamped: str) -> Sighting:
     try:
         return Sighting(path, stamped, birth(path), _digest(path))

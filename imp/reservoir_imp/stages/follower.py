@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from reservoir.process import calm_collector
 from reservoir.project import Project
 
 
@@ -36,6 +37,7 @@ def follower(project: Project) -> Iterator[Callable[[], None]]:
 if __name__ == "__main__":
     from reservoir_imp.search.indexing import update_index
 
+    calm_collector()
     followed = Project(*pickle.load(sys.stdin.buffer))
     while sys.stdin.buffer.read(1):
         update_index(followed)

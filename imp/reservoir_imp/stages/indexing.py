@@ -28,6 +28,7 @@ from reservoir_imp.stages.scan import EVERYWHERE, reconcile, requeue, survey, wi
 from reservoir_imp.stages.territory import Territory
 
 Progress = Callable[[str, int, int], None]  # a step, how much of it is done, and of how much
+MOST_VECTORS = 5000  # about a minute's work, and the most for which indexing one folder waits
 BATCH = 256
 _FIRST = 1024  # topics that are learnt from fewer documents would soon be learnt, and given out, again
 _ROUNDS = 3  # for files that change while they are read
@@ -44,6 +45,7 @@ class Indexed:
     moved: int
     removed: int
     problems: list[str]  # folders that could not be scanned
+    lacks_vectors: bool  # there were too many to wait for
 
 
 def _silent(step: str, done: int, total: int) -> None:
@@ -97,8 +99,8 @@ def rebuild(project: Project, reread: bool = False, progress: Progress = _silent
     progress("index", 0, 1)
     refresh_catalogue(project)
     rebuild_index(project)
-    update_vectors(project)
     progress("index", 1, 1)
+    update_vectors(project, progress=partial(progress, "vectors"))
 
 
 def _index(project: Project, folders: dict[str, Path], top: str, progress: Progress) -> Indexed:
@@ -122,15 +124,13 @@ def _index(project: Project, folders: dict[str, Path], top: str, progress: Progr
                 reconcile(ledger, territory, [file.path for file in restless])
         states = sum((count for name, count in ledger.counts().items() if name in folders), Counter[str]())
     _finish(project, progress)
-    problems = [
-        f"{why} Its documents stay as they were."
-        for path, why in territory.unseen.items()
-        if Path(path).is_relative_to(top)
-    ]
+    most = None if top == EVERYWHERE else MOST_VECTORS
+    has_vectors = update_vectors(project, most=most, progress=partial(progress, "vectors"))
+    problems = [why for path, why in territory.problems().items() if Path(path).is_relative_to(top)]
     problems += read_folders(project).refused.values() if top == EVERYWHERE else ()
     paths = {name: shown(path) for name, path in folders.items()}
     figures = (outcomes["added"], outcomes["changed"], outcomes["moved"], outcomes["removed"])
-    return Indexed(paths, states.total(), count_unread(states), *figures, problems)
+    return Indexed(paths, states.total(), count_unread(states), *figures, problems, not has_vectors)
 
 
 def _within(files: list[File], territory: Territory, top: str) -> list[File]:
@@ -169,7 +169,6 @@ def _finish(project: Project, progress: Progress) -> None:
     progress("topics", 1, 1)
     progress("index", 0, 1)
     _publish(project)
-    update_vectors(project)
     progress("index", 1, 1)
 
 

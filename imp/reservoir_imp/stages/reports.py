@@ -34,13 +34,13 @@ def list_folders(project: Project) -> list[FolderReport]:
     """As of the last scan. Folders of the settings that were refused come last."""
     folders, configured = read_folders(project), configured_folders(project)
     with open_ledger(project) as ledger:
-        counts, unseen = ledger.counts(), Territory(project, ledger).unseen
+        counts, problems = ledger.counts(), Territory(project, ledger).problems()
     reports = []
     for name, path in folders.watched.items():
         states = counts.get(name, Counter())
         figures = (states.total(), states["waiting"], count_unread(states))
         reports.append(
-            FolderReport(name, shown(path), configured.get(name) == path, *figures, unseen.get(str(path)))
+            FolderReport(name, shown(path), configured.get(name) == path, *figures, problems.get(str(path)))
         )
     refused = folders.refused.items()
     return reports + [

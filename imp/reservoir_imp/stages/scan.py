@@ -61,7 +61,7 @@ def reconcile(
             territory = territory.renewed()  # a folder may have come, gone or been unmounted meanwhile
             for path, stamped in _stamps(territory, chunk).items():
                 if not stamped:
-                    outcomes[_depart(ledger, ledger.at(path))] += 1
+                    outcomes[_depart(ledger, territory, ledger.at(path))] += 1
                 elif path in sightings:
                     outcomes[_arrive(ledger, territory, sightings[path])] += 1
         progress(start + len(chunk), len(ordered))
@@ -90,11 +90,16 @@ def _stamps(territory: Territory, paths: Iterable[str]) -> dict[str, str | None]
     return stamps
 
 
-def _depart(ledger: Ledger, file: File | None) -> Outcome | None:
+def _depart(ledger: Ledger, territory: Territory, file: File | None) -> Outcome | None:
+    """Its comments pass to a copy that has the same readers: a move may be a copy now and a deletion later."""
     if not file or file.state == "gone":
         return None
     ledger.put(file._replace(version=_next(file), state="gone"))
     ledger.entries.remove([file.id])
+    copies = [twin for twin in ledger.alike(file.digest, False, _TWINS) if twin.department == file.department]
+    stamps = _stamps(territory, (copy.path for copy in copies))
+    if heir := _namesake([copy for copy in copies if stamps.get(copy.path)], file.path):
+        ledger.entries.bequeath(file.id, heir.id)
     return "removed"
 
 
@@ -103,13 +108,14 @@ def _arrive(ledger: Ledger, territory: Territory, seen: Sighting) -> Outcome | N
     assert department
     old = _former_self(ledger, territory, seen, occupant)
     if occupant != old:
-        _depart(ledger, occupant)
+        _depart(ledger, territory, occupant)
     id = old.id if old else ledger.new_id(_first_name(territory, department, seen.path))
     new = File(
         id, os.fsencode(seen.path), department, seen.stamp, seen.birth, seen.digest, _next(old), "waiting"
     )
     if not old or old.state == "gone":
         ledger.put(new)
+        ledger.entries.reclaim(id)
         return "added"
     is_same = old.stamp == new.stamp or (new.digest is not None and old.digest == new.digest)
     if (old.place, old.department) == (new.place, department):
@@ -155,8 +161,13 @@ def _twin(ledger: Ledger, territory: Territory, seen: Sighting) -> File | None:
         if twin.department == department
         or not (may_be_copy or os.path.lexists(twin.path) or time.time_ns() - twin.version > _MOVING)
     ]
-    name = seen.path[seen.path.rindex("/") :]
-    return min(left, key=lambda twin: not twin.path.endswith(name), default=None)
+    return _namesake(left, seen.path)
+
+
+def _namesake(files: list[File], path: str) -> File | None:
+    """One with the same name, or else any."""
+    name = path[path.rindex("/") :]
+    return min(files, key=lambda file: not file.path.endswith(name), default=None)
 
 
 def _first_name(territory: Territory, department: str, path: str) -> str:

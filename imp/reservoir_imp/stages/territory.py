@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reservoir.project import Project
 from reservoir_imp.convert.formats import SUFFIXES
 from reservoir_imp.folders import is_project_data, own_data, read_folders, shown
-from reservoir_imp.stages.disk import is_direct, mark, stamp
+from reservoir_imp.stages.disk import device_of, is_direct, mark, stamp
 from reservoir_imp.stages.ledger import Ledger
 
 _HIDDEN = (".", "~$")  # lock files and editors' drafts too
@@ -24,6 +24,14 @@ class Territory:
         anchors = [path for path in {*self.roots, *self._mounts} if self.department_of_folder(path)]
         # What the index holds below these stays as it is.
         self.unseen = {path: why for path in anchors if (why := self._absence(path))}
+
+    def problems(self) -> dict[str, str]:
+        """By folder."""
+        missing = (root for root in self.roots if not os.path.lexists(root))
+        return {
+            root: f"{shown(root)} is missing, so it has no documents. Create it, or stop watching it."
+            for root in missing
+        } | {path: f"{why} Its documents stay as they were." for path, why in self.unseen.items()}
 
     def renewed(self) -> "Territory":
         now = Territory(self._project, self._ledger)
@@ -68,24 +76,30 @@ class Territory:
                     left.append((path, device))
 
     def _note_mount(self, folder: str) -> None:
-        if (found := mark(folder)) and found != self._mounts.get(folder):
+        if (found := f"{device_of(folder)} {mark(folder)}") != self._mounts.get(folder):
             self._ledger.note_mount(folder, found)
 
+    def _is_unmounted(self, folder: str) -> bool:
+        """The file system that held its documents is no longer there. Its number alone may change with a restart."""
+        if folder not in self._mounts:
+            return False
+        device, _, marked = self._mounts[folder].partition(" ")
+        return (
+            device != str(device_of(folder)) and marked != mark(folder) and bool(self._ledger.below(folder))
+        )
+
     def _absence(self, folder: str) -> str | None:
-        """An unmounted folder is empty, and is another folder than it was. One that was emptied is the same."""
+        """None for a folder that was deleted or emptied: that is the truth about its documents."""
         try:
             with os.scandir(folder) as listing:
                 is_empty = all(item.name.startswith(_HIDDEN) for item in listing)
             if folder in self.roots and not is_direct(folder):
                 return f"{shown(folder)} has become a link."
-            if (
-                is_empty
-                and self._mounts.get(folder) not in (None, mark(folder))
-                and self._ledger.below(folder)
-            ):
+            if is_empty and self._is_unmounted(folder):
                 return f"{shown(folder)} is empty and seems to be unmounted."
         except (FileNotFoundError, NotADirectoryError):
-            return f"{shown(folder)} is missing." if folder in self.roots else None
+            if folder in self.roots and self._is_unmounted(folder):
+                return f"{shown(folder)} is missing and seems to be unmounted."
         except OSError as error:
             return _unreadable(folder, error)
         return None

@@ -44,10 +44,8 @@ class Watcher:
             took = self._scan(ledger, territory, [EVERYWHERE])
         self.unseen = list(territory.unseen)
         self._due = time.monotonic() + max(FULL_SCAN, REST * took)
-        unseen = {
-            shown(path): f"{why} Its documents stay as they were." for path, why in territory.unseen.items()
-        }
-        self._report(self._blind | unseen | folders.refused)
+        problems = {shown(path): why for path, why in territory.problems().items()}
+        self._report(self._blind | problems | folders.refused)
 
     def _scan(self, ledger: Ledger, territory: Territory, tops: Iterable[str]) -> float:
         """Returns the seconds of the survey. A path that is still changing will have its own turn."""
