@@ -7,8 +7,8 @@ import subprocess
 from contextlib import contextmanager
 
 import psycopg
-
 from benchmarks.databases import program
+
 from granting import User
 from reservoir.project import open_project
 from reservoir_deploy.scaffold import init_project

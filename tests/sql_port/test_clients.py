@@ -93,6 +93,11 @@ def test_the_information_schema_follows_the_grants(port):
         assert link.execute("select count(*) from pg_class where relname = %s", ["hidden"]).fetchone() == (0,)
         assert link.execute("select count(*), max(oid) from pg_index").fetchall() == [(0, None)]
 
+        assert link.execute(
+            "select has_table_privilege(format('%I.%I', 'public', relname), 'select'), oid::regclass, "
+            "has_table_privilege('hidden', 'select'), has_table_privilege(current_user, oid, 'insert') from pg_class"
+        ).fetchall() == [(True, "staff", False, False)]
+
         user.gets("hidden", columns=("secret",))
 
         assert ("public", "hidden", "secret", "text") in link.execute(sql).fetchall()

@@ -160,6 +160,14 @@ def test_only_a_held_cursor_outlives_its_transaction(link):
     assert state_of(link, "fetch all from a") == "34000"
 
 
+def test_a_cursor_that_failed_never_goes_on_with_a_gap(link):
+    link.execute(
+        "declare c cursor with hold for select if(range < 900000, range, error('x')) from range(1000000)"
+    )
+
+    assert [state_of(link, "fetch all from c"), state_of(link, "fetch all from c")] == ["22023", "55000"]
+
+
 def test_a_cancelled_query_stops_and_frees_its_turn(link):
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(state_of, link, ENDLESS)

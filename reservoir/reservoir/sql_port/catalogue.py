@@ -32,7 +32,7 @@ _COLUMNS = {
     "attcollation:oid=0 attacl:text[] attoptions:text[] attfdwoptions:text[]",
     "pg_type": "oid:oid typname typnamespace:oid=11 typowner:oid=10 typlen:int2=-1 typbyval:bool=f typtype:text=b "
     "typcategory:text=A typisdefined:bool=t typdelim:text=, typrelid:oid=0 typelem:oid=0 typarray:oid=0 typinput "
-    "typreceive:oid=0 typnotnull:bool=f typbasetype:oid=0 typtypmod:int=-1 typndims:int=0 typcollation:oid=0 "
+    "typreceive:oid=1 typnotnull:bool=f typbasetype:oid=0 typtypmod:int=-1 typndims:int=0 typcollation:oid=0 "
     "typdefault typdefaultbin typacl:text[]",
     "pg_database": "oid:oid=1 datname datdba:oid=10 encoding:int=6 datcollate:text=C datctype:text=C "
     "datistemplate:bool=f datallowconn:bool=t datconnlimit:int=-1 datlastsysoid:oid=0 "
@@ -41,6 +41,8 @@ _COLUMNS = {
     "rolcanlogin:bool=t rolreplication:bool=f rolbypassrls:bool=f rolconnlimit:int=-1 rolvaliduntil:timestamptz",
     "pg_user": "usesysid:oid usename usecreatedb:bool=f usesuper:bool=f",
     "pg_description": "objoid:oid classoid:oid=1259 objsubid:int=0 description",
+    "pg_proc": "oid:oid proname pronamespace:oid=11 proowner:oid=10 prokind:text=f prorettype:oid=0 "
+    "proretset:bool=f prolang:oid=0",
     "pg_settings": "name setting",
     "pg_tables": "schemaname:text=public tablename tableowner:text=owner tablespace hasindexes:bool=f",
     "pg_views": "schemaname:text=public viewname viewowner:text=owner definition",
@@ -80,7 +82,7 @@ EMPTY = {
                 "pg_inherits",
                 "pg_language",
             ),
-            *("pg_matviews", "pg_opclass", "pg_partitioned_table", "pg_policy", "pg_proc", "pg_publication"),
+            *("pg_matviews", "pg_opclass", "pg_partitioned_table", "pg_policy", "pg_publication"),
             *("pg_publication_rel", "pg_rewrite", "pg_sequence", "pg_sequences", "pg_shdescription"),
             *("pg_stat_user_tables", "pg_statistic_ext", "pg_stats", "pg_tablespace", "pg_trigger"),
             *(f"information_schema.{each}" for each in ("key_column_usage", "table_constraints", "routines")),
@@ -180,8 +182,13 @@ class Catalogue:
                 "oid": kind.array_oid,
                 "typname": f"_{kind.name}",
                 "typinput": "array_in",
+                "typreceive": 2,
                 "typelem": kind.oid,
             }
+
+    def _pg_proc(self) -> Iterable[Row]:
+        """Some drivers tell an array by the function that receives it."""
+        return [{"oid": 1, "proname": "recv"}, {"oid": 2, "proname": "array_recv"}]
 
     def _pg_database(self) -> Iterable[Row]:
         return [{"datname": self._database}]

@@ -26,12 +26,15 @@ _TYPE_NAMES = " ".join(
     for word in sorted({kind.name, kind.title})
 )
 _COMMENT = "(SELECT description FROM pg_description AS _d WHERE _d.objoid = _0)"
-# `_0` and `_1` are the arguments.
+_ONLY_READS = "regexp_matches(_last, 'select|usage|connect', 'i')"
+_CLASS_NAME = "(SELECT _c.relname FROM pg_class AS _c WHERE _c.oid = _0)"
+# `_0` and `_1` are the first arguments, and `_table` and `_last` the last.
 _FUNCTIONS = {
     "format_type": f"replace(CASE _0 {_TITLES} END, 'numeric', CASE WHEN _1 > 4 THEN "
     "'numeric(' || ((_1 - 4) >> 16) || ',' || ((_1 - 4) & 65535) || ')' ELSE 'numeric' END)",
     "to_regtype": f"CASE _0 {_TYPE_NAMES} END",
-    "to_regclass": f"CASE WHEN _0 LIKE '%pg_class' THEN {CLASS_OID} ELSE (SELECT _c.oid FROM pg_class AS _c "
+    "to_regclass": f"CASE WHEN CAST(_0 AS TEXT) IN ('pg_class', 'pg_catalog.pg_class') THEN {CLASS_OID} "
+    "ELSE (SELECT _c.oid FROM pg_class AS _c "
     "WHERE CAST(_0 AS TEXT) IN (_c.relname, CAST(_c.oid AS TEXT)) "
     "OR replace(CAST(_0 AS TEXT), '\"', '') IN (_c.relname, 'public.' || _c.relname)) END",
     "current_setting": "(SELECT _s.setting FROM pg_settings AS _s WHERE _s.name = lower(_0))",
@@ -43,15 +46,17 @@ _FUNCTIONS = {
     "array_upper": "len(_0)",
     **dict.fromkeys(("pg_table_is_visible", "pg_type_is_visible", "pg_function_is_visible"), "true"),
     **dict.fromkeys(("pg_collation_is_visible", "pg_has_role"), "true"),
+    **dict.fromkeys(("has_schema_privilege", "has_database_privilege"), _ONLY_READS),
     **dict.fromkeys(
-        (f"has_{thing}_privilege" for thing in ("table", "schema", "database", "column", "any_column")),
-        "NOT regexp_matches(_last, '^(insert|update|delete|truncate|create)$', 'i')",
+        ("has_table_privilege", "has_any_column_privilege"),
+        f"{_ONLY_READS} AND to_regclass(_table) IS NOT NULL",
     ),
     **dict.fromkeys(("pg_is_other_temp_schema", "pg_relation_is_publishable"), "false"),
     "pg_my_temp_schema": "0",
     **dict.fromkeys(
         (
             *("col_description", "shobj_description", "pg_get_expr", "pg_get_viewdef", "pg_get_partkeydef"),
+            *("pg_get_function_result", "pg_get_function_arguments"),
             *("pg_get_constraintdef", "pg_get_indexdef", "pg_get_serial_sequence", "pg_tablespace_location"),
         ),
         "CAST(NULL AS TEXT)",
@@ -180,6 +185,8 @@ def _no_rows(table: exp.Table, query: exp.Query) -> exp.Expr:
 def _in_duckdb(node: exp.Expr) -> exp.Expr | None:
     if isinstance(node, exp.Anonymous) and node.name.lower() in _FUNCTIONS:
         return _call(node.name.lower(), node.expressions)
+    if isinstance(node, exp.Format) and node.this.name == "%I.%I":
+        return _filled("quote_ident(_0) || '.' || quote_ident(_1)", node.expressions)
     if not isinstance(node, exp.Cast):
         return None
     value = node.this
@@ -187,6 +194,8 @@ def _in_duckdb(node: exp.Expr) -> exp.Expr | None:
     match node.to.sql("postgres").lower().strip('"'):
         case "regclass" | "regtype" as kind if constant:
             return _call(f"to_{kind}", [value])
+        case "regclass" if isinstance(node.parent, exp.Select | exp.Alias | exp.Cast):
+            return _filled(_CLASS_NAME, [value])
         case "regtype":
             return _call("format_type", [value])
         case "regproc":
@@ -203,11 +212,13 @@ def _call(function: str, arguments: list[exp.Expr]) -> exp.Expr:
 def _filled(template: str, arguments: list[exp.Expr]) -> exp.Expr:
     if sum(1 for argument in arguments for _ in argument.walk()) > 1000:  # a template may repeat an argument
         raise Refusal("54001", "The query of the catalogue is nested too deeply.")
-    given = dict(
-        zip(("_0", "_1", "_last"), [*[*arguments, exp.null(), exp.null()][:2], *arguments[-1:]], strict=False)
-    )
+    padded = [exp.null(), exp.null(), *arguments, exp.null(), exp.null()]
+    given = {"_0": padded[2], "_1": padded[3], "_table": padded[-4], "_last": padded[-3]}
     filled = exp.paren(sqlglot.parse_one(template, read="duckdb"))
     for column in list(filled.find_all(exp.Column)):
         if column.name in given:
             column.replace(exp.paren(given[column.name]))
+    for inner in list(filled.find_all(exp.Anonymous)):
+        if inner.name in _FUNCTIONS:
+            inner.replace(_call(inner.name, inner.expressions))
     return filled

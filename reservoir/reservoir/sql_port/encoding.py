@@ -19,6 +19,7 @@ from reservoir.sql_port.types import Sent
 _BYTES = pa.large_binary()
 _NUMBERS = {"bool": "u1", "int2": ">i2", "int4": ">i4", "int8": ">i8", "float4": ">f4", "float8": ">f8"}
 _DAYS_TO_2000 = 10_957
+_YEAR_1, _YEAR_10000 = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6
 _GROUPS = 10  # of four digits, on each side of a decimal's point
 
 
@@ -99,8 +100,14 @@ def _text(column: pa.Array, sent: Sent) -> pa.Array:
 
 def _moments_as_text(column: pa.Array, sent: Sent) -> pa.Array:
     zone = "+00" if sent.kind.name == "timestamptz" else ""
+    if sent.kind.name != "date":
+        column = _in_microseconds(column, pa.timestamp("us"))
+        ticks = _numbers(column.view(pa.int64()))
+        if ticks.min() >= _YEAR_1 and ticks.max() < _YEAR_10000:  # Arrow is quicker, and right for these
+            texts = pc.ascii_rtrim(pc.ascii_rtrim(column.cast(pa.large_string()), "0"), ".")
+            return _like(column, _joined(texts.cast(_BYTES), _constant(zone.encode())))
     return _computed(
-        column if sent.kind.name == "date" else _in_microseconds(column, pa.timestamp("us")),
+        column,
         f"CASE WHEN isinf(v) THEN v::VARCHAR WHEN v >= '0001-01-01' THEN v::VARCHAR || '{zone}' "
         f"ELSE replace(v::VARCHAR, ' (BC)', '') || '{zone} BC' END",
     )

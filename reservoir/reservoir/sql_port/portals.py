@@ -6,6 +6,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from reservoir.sql_port.encoding import NO_ROWS, Rows, encode
+from reservoir.sql_port.failures import Refusal
 from reservoir.sql_port.spool import Spool
 from reservoir.sql_port.types import Sent, sent_as
 
@@ -21,6 +22,7 @@ class Portal:
         self._batch = self._table.to_batches()[0] if self._table else None
         self._names, self._encoded = names, NO_ROWS
         self.begun = False
+        self._broken = False  # a read failed, so the client may have lost rows
         self._formats: Sequence[bool] = ()
         self._encoded_from: pa.RecordBatch | None = None
 
@@ -43,7 +45,9 @@ class Portal:
 
     def rows(self, most: int | None, binary: Sequence[bool]) -> Iterator[Rows]:
         """The next rows. Those that were encoded ahead are encoded again if the formats have changed."""
-        self.begun = True
+        if self._broken:
+            raise Refusal("55000", "An earlier read of this cursor failed. Close it, and declare it again.")
+        self.begun = self._broken = True
         if len(self._encoded) and binary != self._formats:
             assert self._encoded_from
             self._encode(self._encoded_from[-len(self._encoded) :], binary)
@@ -51,6 +55,7 @@ class Portal:
             taken, self._encoded = self._encoded.split(most or len(self._encoded))
             most = most and most - len(taken)
             yield taken
+        self._broken = False
 
     def finish(self) -> None:
         """Wait for a query with no rows to end. Were it cut short, its process could not be used again."""

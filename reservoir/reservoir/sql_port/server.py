@@ -22,7 +22,7 @@ from reservoir.sql_port.wire import Wire
 
 MOST_STRANGERS = 64  # connections that have not signed in
 MOST_CONNECTIONS, MOST_OF_ONE_USER = 200, 50
-SIGN_IN_SECONDS = 10
+SIGN_IN_SECONDS = 30
 _GREETING_BYTES = 10_000
 _LOG = logging.getLogger(__name__)
 

@@ -35,7 +35,7 @@ class Spool:
         self._head: tuple[pa.Schema, list[str]] | None = None
         self._changed, self._closed = threading.Condition(), threading.Event()
         # It has no name, so no row outlives the process.
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=project.state.folder("spill"))  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=str(project.state.folder("spill")))  # noqa: SIM115
         self._unread: deque[tuple[int, int]] = deque()  # where each batch lies
         self._size, self._ended = 0, False
         self._failure: Exception | None = None
