@@ -1,0 +1,1 @@
+"""Keeping data out of a project: purges, excluded fields and expiry."""

@@ -1,0 +1,81 @@
+"""The copies that a purge cannot reach."""
+
+from collections.abc import Collection, Iterator
+
+from reservoir.errors import ReservoirError
+from reservoir.lineage import Node, all_edges, leading_from, leading_to
+from reservoir.project import Project
+from reservoir.upkeep.trimming import is_compacted
+
+_NAMED = 20
+_SOURCES = {"file": "source file", "database": "source database", "index": "source index"}
+
+
+def copies_beyond(project: Project, table: str, derived: Collection[str]) -> Iterator[str]:
+    """A sentence for each, by lineage: whether a copy really holds the rows is not known."""
+    edges, ours = all_edges(project), Node("table", table)
+    head = project.lake.table(table).snapshot()
+    topic = head and head.facts.topic
+    start = Node("topic", topic) if topic else ours
+    before = {edge.source for edge in leading_to(edges, start)} - {start}
+    after = {edge.target for first in {start, ours} for edge in leading_from(edges, first)} - {start}
+    if topic:
+        yield f"Kafka topic {topic} {_retention(project, topic)}."
+    for node in sorted(before | after):
+        if node.kind == "topic":
+            yield f"Kafka topic {node.name} {_retention(project, node.name)}."
+        elif node.kind == "connector":
+            side = (
+                "Source connector {} has read them from" if node in before else "Sink {} has written them to"
+            )
+            yield f"{side.format(node.name)} another system. Erase them there."
+        elif node.kind == "table" and node in before and node.name not in (table, *derived):
+            yield f"Table {node.name}, from which {table} is made, would bring them back. Purge that too."
+    for kind, title in _SOURCES.items():
+        if names := sorted(node.name for node in before if node.kind == kind):
+            more = f", and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+            yield f"The {title}(s) are unchanged: {', '.join(names[:_NAMED])}{more}."
+    for job in sorted(
+        {edge.target.name for edge in edges if edge.target in after and edge.target.kind == "job"}
+    ):
+        if any(edge.source.kind == "topic" and edge.target == Node("job", job) for edge in edges):
+            yield (
+                f"Streaming job {job} reads Kafka, so its open windows and the records that it has yet to read "
+                "may store them again. If so, purge again once it has passed them."
+            )
+        else:
+            yield from _handed_on(project, job)
+    for sandbox in project.state.names_in("sandboxes"):
+        yield f"The home of sandbox {sandbox}, in data/sandboxes/{sandbox}, keeps whatever its members saved."
+    yield "Backups, downloads, other machines' `data/`, and old versions that the disk or store itself keeps."
+
+
+def _handed_on(project: Project, job: str) -> Iterator[str]:
+    from reservoir.jobs.loader import job_files, read_job
+    from reservoir.jobs.work import Action
+
+    for path in (path for path in job_files(project) if path.stem == job):
+        try:
+            steps = read_job(path).steps.values()
+        except ReservoirError:
+            yield f"Job {job} may have handed them to another system: its file cannot be read."
+            return
+        for step in steps:
+            if isinstance(step.work, Action) and step.work.input:
+                yield f"Step `{step.name}` of job {job} has handed rows to another system. Erase them there."
+
+
+def _retention(project: Project, topic: str) -> str:
+    if project.settings.local_broker:
+        return (
+            "keeps its records in data/kafka. Under `reservoir up`, upkeep trims a table's topic 7 days after they "
+            "were stored, unless it is compacted or a sink or job has yet to read them"
+        )
+    try:
+        config = project.cluster().topic_config(topic)
+    except ReservoirError:
+        return "keeps its records until its retention ends"
+    if is_compacted(config):
+        return "is compacted, and keeps each key's last record until you send a tombstone for it"
+    days = int(config["retention.ms"]) / 86_400_000
+    return f"keeps its records until its retention ends: {f'{days:g} days' if days >= 0 else 'never'}"
