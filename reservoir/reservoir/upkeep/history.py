@@ -72,6 +72,8 @@ def _described(commit: Mapping[str, Any], before: Facts | None, after: Facts | N
 def _changes(before: Facts, after: Facts) -> Iterator[str]:
     if len(after.topic_ids) > len(before.topic_ids):
         yield f"began epoch {len(after.topic_ids) - 1}, for a topic of a new id"
+    if after.mended and not before.mended:
+        yield "began to record deletions and rewinds"
     for gap in after.gaps:
         if gap not in before.gaps:
             yield f"recorded the gap at offsets {gap.start}-{gap.stop - 1} of partition {gap.partition}"
