@@ -73,6 +73,7 @@ def print_verdict(verdict: Verdict) -> None:
     print_section(f"Problems ({totals})", [problem.detail for problem in verdict.problems])
     print_section("Unchecked", [f"{_offsets(each)}: {each.reason}" for each in verdict.unchecked])
     print_section("Accepted gaps", [_offsets(gap) for gap in verdict.gaps])
+    print_section("Left out by `start`", [_offsets(gap) for gap in verdict.left_out])
 
 
 def print_skip(skip: Skip) -> None:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, field
 
 from reservoir.errors import ReservoirError, suggestion
+from reservoir.start import Start
 from reservoir.units import Bytes, Quantity, Seconds
 
 Period = Literal["hour", "day", "month"]
@@ -142,9 +143,12 @@ class TableSettings(Section, frozen=True):
     description: str | None = None
     event_time: str | None = None
     partition: Period = "month"
+    start: Start = Start("earliest")
     lateness: Seconds = Seconds(3600)
     format: Literal["avro", "protobuf", "json_schema", "json"] | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    exclude: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    retain: Seconds | None = None
 
 
 class Settings(Section, frozen=True):
@@ -178,7 +182,7 @@ def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_keys(written, Settings, "")
         _override(written, environment)
-        settings = msgspec.convert(expand(written, environment), Settings, strict=False, dec_hook=_quantity)
+        settings = msgspec.convert(expand(written, environment), Settings, strict=False, dec_hook=_parsed)
         _check_together(settings, written)
     except UnicodeDecodeError:
         raise ReservoirError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
@@ -189,7 +193,7 @@ def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
     return settings
 
 
-def _quantity(kind: type[Quantity], written: object) -> Quantity:
+def _parsed(kind: type[Quantity | Start], written: object) -> Quantity | Start:
     return kind.parse(written)
 
 
@@ -280,6 +284,10 @@ def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
         if table.topic and named.setdefault(table.topic, name) != name:
             raise ValueError(
                 f"[tables.{named[table.topic]}] and [tables.{name}] both name topic {table.topic}. Keep one."
+            )
+        if table.retain is not None and not 3600 <= table.retain <= 1e11:
+            raise ValueError(
+                f'`tables.{name}.retain` must be an hour or more, such as "90d". Leave it out for ever.'
             )
         if not re.fullmatch(r"[a-z0-9_]+", name):
             raise ValueError(

@@ -96,7 +96,7 @@ def next_revision(head: Snapshot) -> int:
 def deleted_ranges(head: Snapshot) -> Iterator[pa.RecordBatch]:
     """The whole record, in no order."""
     for number in _files(head):
-        yield from _read(head.folder, number)
+        yield from read_ranges(head.folder, number)
 
 
 def carried(head: Snapshot | None, epochs: Mapping[int, int]) -> pa.Table:
@@ -150,7 +150,7 @@ def write_ranges(folder: Folder, ranges: Iterable[pa.RecordBatch], earlier: Iter
 
 @lru_cache(64)
 def _ranges_in(folder: Folder, number: int) -> Ranges:
-    return Ranges(pa.Table.from_batches(_read(folder, number), RANGES))
+    return Ranges(pa.Table.from_batches(read_ranges(folder, number), RANGES))
 
 
 def _files(head: Snapshot) -> list[int]:
@@ -166,7 +166,8 @@ def _files(head: Snapshot) -> list[int]:
         return [*json.loads(pq.read_schema(file).metadata[b"earlier"]), newest]
 
 
-def _read(folder: Folder, number: int) -> Iterator[pa.RecordBatch]:
+def read_ranges(folder: Folder, number: int) -> Iterator[pa.RecordBatch]:
+    """Those of one file that `write_ranges` made."""
     import pyarrow.parquet as pq
 
     with (

@@ -22,6 +22,13 @@ class Gap(msgspec.Struct, frozen=True):
     stop: int
 
 
+class Origin(msgspec.Struct, frozen=True):
+    """Where a table began in its first topic, if not at the earliest record."""
+
+    setting: str
+    offsets: tuple[int, ...]  # by partition
+
+
 class Facts(msgspec.Struct, frozen=True):
     writer: str  # "topic NAME", "view NAME", "job NAME", "load" or "rejects"
     event_time: str | None = None
@@ -34,7 +41,9 @@ class Facts(msgspec.Struct, frozen=True):
         None  # each file is in order of how this column begins, so one value is soon found
     )
     digests: tuple[str, ...] = ()  # columns of hashes, which neither repeat nor compress
+    excluded: tuple[str, ...] = ()  # the names in `exclude` that are known to be spelt right
     mended: bool = False  # rows were deleted or rewound, which format 1 would take for a loss
+    origin: Origin | None = None
 
     @property
     def is_view(self) -> bool:
@@ -55,7 +64,7 @@ class Facts(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, topic_ids=(*self.topic_ids, topic_id))
 
     def properties(self) -> dict[str, str]:
-        needed = 2 if self.mended else 1
+        needed = 2 if self.mended or self.origin else 1
         return {"reservoir.format": str(needed), "reservoir.table": msgspec.json.encode(self).decode()}
 
     @staticmethod

@@ -5,10 +5,18 @@ from itertools import takewhile
 
 from reservoir.lake.snapshot import Snapshot
 
+HISTORY = -1  # the epoch of backfilled rows that have no position in the topic
+HISTORY_ROWS = "reservoir/backfill/rows"  # how many there have been, and so the next one's offset
+
 
 def position_key(topic_id: str, partition: int) -> str:
     """Its mark is the next offset to store."""
     return f"reservoir/position/{topic_id}/{partition}"
+
+
+def floor_key(topic_id: str, partition: int) -> str:
+    """Its mark, if any, is the offset before which `start` has left records out."""
+    return f"reservoir/floor/{topic_id}/{partition}"
 
 
 def seen_key(topic_id: str, partition: int) -> str:
@@ -30,6 +38,14 @@ def stored_positions(
     head: Snapshot | None, topic_id: str, partitions: Iterable[int]
 ) -> dict[int, int | None]:
     return {number: head.mark(position_key(topic_id, number)) if head else None for number in partitions}
+
+
+def floors(head: Snapshot | None, topic_id: str) -> dict[int, int]:
+    """For each partition of which records were left out, the first offset that was not."""
+    if not (head and head.facts.origin and head.facts.topic_ids[0] == topic_id):
+        return {}
+    numbers = range(len(head.facts.origin.offsets))
+    return {number: floor for number in numbers if (floor := head.mark(floor_key(topic_id, number)))}
 
 
 def partition_count(head: Snapshot, topic_id: str) -> int:

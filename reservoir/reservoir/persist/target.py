@@ -10,8 +10,9 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from reservoir.catalog import name_clash
+from reservoir.erasure.excluding import proven_names
 from reservoir.errors import ReservoirError
-from reservoir.kafka.cluster import Topic
+from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.lake.deletions import REWOUND, mending_mark, uncovered
 from reservoir.lake.event_time import check_event_time, event_times
 from reservoir.lake.facts import Encoding, Facts
@@ -20,10 +21,11 @@ from reservoir.lake.periods import period_name, period_numbers
 from reservoir.lake.rejects import REJECT_FACTS
 from reservoir.lake.rows import Rows, arrange, merge_all
 from reservoir.lake.snapshot import Snapshot
-from reservoir.lake.table import Commit, Superseded
+from reservoir.lake.table import Commit, Superseded, Table
 from reservoir.naming import REJECTS, table_of, table_settings
 from reservoir.persist.decoding import Decoded
 from reservoir.persist.marks import complete_until, partition_count, partitions_key, reopened_key
+from reservoir.persist.starting import begun, follow_settings
 from reservoir.project import Project
 from reservoir.upkeep.delta_log import has_commit
 
@@ -95,17 +97,16 @@ class Target:
 
     def _with_room(self, facts: Facts, span: Span) -> Facts:
         columns = merge_all(facts.columns, span.decoded.rows)
+        facts = replace(
+            facts, excluded=proven_names(self._project, self.name, facts.excluded, span.decoded.rows)
+        )
         check_event_time(columns, facts.event_time, self.name, [] if facts.columns else span.decoded.rows)
         return replace(
             facts.with_topic_id(self.topic.id), columns=columns, encoding=facts.encoding or span.encoding
         )
 
     def _store_rejects(self, rejects: list[Rows], topic_ids: tuple[str, ...]) -> None:
-        table = self._project.lake.table(self.name + REJECTS)
-        head = table.amend(REJECT_FACTS, lambda facts: reduce(Facts.with_topic_id, topic_ids, facts))
-        epoch = head.facts.topic_ids.index(self.topic.id)
-        files = stage(head.folder, head.facts, [arrange(rows, head.facts.columns, epoch) for rows in rejects])
-        table.commit(Commit(head.table_id, {}, {}, files))
+        store_rejects(self._project.lake.table(self.name + REJECTS), rejects, self.topic.id, topic_ids)
 
     def _reopened(self, head: Snapshot, batches: list[pa.RecordBatch]) -> dict[str, int]:
         if not batches or (until := complete_until(head, self.settings.lateness)) is None:
@@ -114,3 +115,19 @@ class Target:
         times = np.concatenate([event_times(batch, facts.columns, facts.event_time) for batch in batches])
         late = np.unique(period_numbers(times[times < until * 1e6], facts.period)).tolist()
         return {reopened_key(period_name(number, facts.period)): int(time.time() * 1000) for number in late}
+
+
+def started_target(project: Project, cluster: Cluster, topic: Topic) -> Target:
+    """A target whose table, if it has a `start`, exists and has its positions."""
+    head = project.lake.table(table_of(project.settings, topic.name)).open()
+    if (head := begun(project, cluster, topic, head)) and head.facts.topic == topic.name:
+        follow_settings(project, head)
+    return Target(project, topic)
+
+
+def store_rejects(table: Table, rejects: list[Rows], topic_id: str, topic_ids: tuple[str, ...]) -> None:
+    """`topic_ids` are those of the table whose rejects these are."""
+    head = table.amend(REJECT_FACTS, lambda facts: reduce(Facts.with_topic_id, topic_ids, facts))
+    epoch = head.facts.topic_ids.index(topic_id)
+    files = stage(head.folder, head.facts, [arrange(rows, head.facts.columns, epoch) for rows in rejects])
+    table.commit(Commit(head.table_id, {}, {}, files))

@@ -15,7 +15,7 @@ from reservoir.lake.table import Superseded
 from reservoir.persist.decoding import Decoded, TopicDecoder
 from reservoir.persist.marks import position_key, seen_key, stored_positions
 from reservoir.persist.resuming import starts
-from reservoir.persist.target import Span, Target
+from reservoir.persist.target import Span, started_target
 from reservoir.project import Project
 
 SMALLEST_EARLY_COMMIT = 24 * 2**20
@@ -36,7 +36,7 @@ class TopicWriter:
         self._cluster = cluster
         self._threads = threads
         self._interval = project.settings.persist.commit_interval
-        self.target = Target(project, topic)
+        self.target = started_target(project, cluster, topic)
         head = self.target.head
         self._decoder = TopicDecoder(project, name, self.target.name, head.facts.encoding if head else None)
         self.partitions = set(partitions)
@@ -133,7 +133,7 @@ class TopicWriter:
         self._looked, now = time.monotonic(), time.time()
         ends = self._cluster.offsets(self.target.topic, "newest", self.read)
         self._check_topic()
-        if not (self._records or self._commit):  # else the next commit finds out
+        if not (self._commit or (self._records and self._interval <= LOOK_INTERVAL)):  # or a commit finds out
             self.target.require_no_rewind()
         self._ends.append((now, ends))
         if len(self._ends) > 1000:

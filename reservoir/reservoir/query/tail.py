@@ -26,6 +26,7 @@ from reservoir.naming import table_settings
 from reservoir.persist.decoding import Decoded, TopicDecoder
 from reservoir.persist.marks import stored_positions
 from reservoir.persist.resuming import starts
+from reservoir.persist.starting import begun
 from reservoir.project import Project
 from reservoir.query.reading import Reading
 
@@ -110,12 +111,15 @@ class _Tail:
                 if not facts.topic or (topic := cluster.describe(facts.topic)) is None:
                     self._held, self.nbytes = None, 0
                     return Reading.of_files(self.table, head)
+                if (started := begun(self._project, cluster, topic, head)) and started is not head:
+                    head, facts = started, started.facts
                 held, self._held = self._resume(cluster, topic, head, facts), None
                 self._extend(cluster, held)
                 if cluster.describe(topic.name) == topic:
                     self._held = held
                     self.nbytes = sum(batch.get_total_buffer_size() for batch in (*held.rows, *held.rejects))
-                    empty = not (head or held.rows or held.rejects)
+                    has_begun = head and (facts.columns or not facts.origin)
+                    empty = not (has_begun or held.rows or held.rejects)
                     columns = merge((), held.decoder.announced_fields()) if empty else held.columns
                     rows, rejects = map(uncovered(head).without, (held.rows, held.rejects))
                     return Reading(self.table, head, columns, tuple(rows), tuple(rejects))

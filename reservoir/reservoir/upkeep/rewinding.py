@@ -29,12 +29,13 @@ from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.table import Superseded
 from reservoir.loading import EPOCHS, REPLACED
 from reservoir.naming import REJECTS
-from reservoir.persist.marks import position_key, seen_key
+from reservoir.persist.marks import floor_key, floors, position_key, seen_key
 from reservoir.project import Project
 from reservoir.query.relations import Relations
 from reservoir.query.scans import file_rows, no_rows
 from reservoir.query.sql import name
 from reservoir.query.time_travel import past_snapshot
+from reservoir.start import offsets_in
 from reservoir.upkeep.cutting import Cutter
 from reservoir.upkeep.delta_log import all_marks
 from reservoir.upkeep.removal import (
@@ -51,7 +52,6 @@ from reservoir.upkeep.removal import (
 from reservoir.upkeep.tables import Positions, positions
 from reservoir.upkeep.trimming import is_compacted, trimming_lock
 
-_OFFSETS = re.compile(r"(\d{1,9})[:=](\d{1,18})", re.ASCII)
 _END = 2**63 - 1
 
 
@@ -126,7 +126,7 @@ class _Rewinding:
         head, cluster = self._head, self._project.cluster()
         topic = cluster.describe(topic_name)
         live = head.facts.topic_ids.index(topic.id) if topic and topic.id in head.facts.topic_ids else None
-        now, offsets = positions(head), _offsets_in(to)
+        now, offsets = positions(head), offsets_in(to)
         then = None if offsets else _past(self._project, head.name, to)
         if then:
             before = positions(then)
@@ -177,6 +177,8 @@ class _Rewinding:
             self._back[position_key(topic.id, number)] = again.start
             if again:
                 self.result.moves.append(Move(number, again.stop, again.start))
+            if again.start < floors(self._head, topic.id).get(number, 0):
+                self._marks[floor_key(topic.id, number)] = again.start
             key = seen_key(topic.id, number)
             self._marks[key] = min((then and then.mark(key)) or 0, self._head.mark(key) or 0)
 
@@ -233,13 +235,6 @@ class _Rewinding:
 def _onwards(starts: Positions) -> pa.Table:
     rows = [dict(zip(RANGES.names, (*place, start, _END), strict=True)) for place, start in starts.items()]
     return pa.Table.from_pylist(rows, RANGES)
-
-
-def _offsets_in(to: str) -> dict[int, int]:
-    """Empty unless `to` gives offsets."""
-    found = [match for part in to.split(",") if (match := _OFFSETS.fullmatch(part.strip()))]
-    offsets = {int(match[1]): int(match[2]) for match in found}
-    return offsets if len(offsets) == to.count(",") + 1 else {}
 
 
 def _within(head: Snapshot, now: Positions, offsets: Mapping[int, int]) -> Positions:

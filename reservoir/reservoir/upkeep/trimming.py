@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 from reservoir.kafka.cluster import TIMEOUT, Cluster
 from reservoir.lake.table import Table
 from reservoir.naming import persisted_topics, table_of
-from reservoir.persist.marks import stored_positions
+from reservoir.persist.marks import floors, stored_positions
 from reservoir.plugins import plugins
 from reservoir.project import Project
 from reservoir.upkeep.delta_log import DeltaLog
@@ -49,6 +49,9 @@ def _trim(project: Project, table: Table, now: float) -> int:
     oldest = cluster.offsets(topic, "oldest")
     then, present = (stored_positions(each, topic.id, oldest) for each in (past, head))
     stored = {number: min(then[number] or 0, present[number] or 0) for number in oldest}
+    # Kafka deletes only from the front, where records may lie that `start` left out and no table has.
+    for each in (past, head):
+        stored |= {number: 0 for number, floor in floors(each, topic.id).items() if floor > oldest[number]}
     if any(offset > oldest[number] for number, offset in stored.items()):
         for reader in plugins("readers").values():
             for number, needed in reader.load()(project, cluster, topic).items():

@@ -50,6 +50,7 @@ class Verdict:
     problems: list[Problem] = field(default_factory=list)  # the first few of each kind
     unchecked: list[Unchecked] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    left_out: list[Gap] = field(default_factory=list)  # by the table's `start`
 
     def blame(self, kind: Fault, detail: str, count: int = 1) -> None:
         self.ok = False

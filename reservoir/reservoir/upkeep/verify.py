@@ -12,11 +12,13 @@ from confluent_kafka import Message
 from reservoir.errors import ReservoirError, StackStopped, Unavailable
 from reservoir.kafka.scan import scan
 from reservoir.lake.deletions import deleted_positions
+from reservoir.lake.facts import Gap
 from reservoir.lake.periods import Numbers
 from reservoir.lake.rejects import table_epochs
 from reservoir.lake.snapshot import Snapshot
 from reservoir.loading import EPOCHS, REPLACED
 from reservoir.naming import REJECTS
+from reservoir.persist.marks import HISTORY, HISTORY_ROWS, floors
 from reservoir.project import Project
 from reservoir.upkeep.file_checks import checked_positions
 from reservoir.upkeep.sorting import DELETED, REJECT, ROW, Flags, Window, windows
@@ -102,7 +104,10 @@ class _TopicProof:
         self._oldest: dict[int, int] = {}
         self._epoch: int | None = None  # the one that Kafka holds
         self._absence = "the topic was deleted or re-created"
+        self._history = head.mark(HISTORY_ROWS) or 0
+        self._floors = floors(head, head.facts.topic_ids[0]) if head.facts.topic_ids else {}
         verdict.gaps = accepted_gaps(head, self._positions)
+        verdict.left_out = [Gap(0, number, 0, floor) for number, floor in self._floors.items()]
         try:
             self._cluster = project.cluster()
         except StackStopped:
@@ -115,8 +120,10 @@ class _TopicProof:
             self._compacted = is_compacted(self._cluster.topic_config(topic))
 
     def run(self, ordered: Iterable[Window]) -> None:
+        self._positions[HISTORY, 0] = self._history
         for window in ordered:
             self._judge(window)
+        self._count_history(np.array([self._positions.pop((HISTORY, 0))]))
         nothing = np.empty(0, np.int64)
         for (epoch, partition), position in self._positions.items():
             if epoch == self._epoch:
@@ -139,10 +146,20 @@ class _TopicProof:
         self._verdict.rejects += int((first & (kinds == REJECT)).sum())
         if window.epoch == self._epoch:
             self._compare(*place, int(offsets[-1]) + 1, offsets[first], kinds[first] != ROW)
+        elif window.epoch == HISTORY:
+            self._count_history(offsets)
+
+    def _count_history(self, offsets: Numbers) -> None:
+        """Backfilled rows without a position are numbered from 0, with no hole."""
+        offsets = np.append(self._compared.get((HISTORY, 0), 0) - 1, offsets)
+        holes = np.flatnonzero(np.diff(offsets) > 1)
+        self._verdict.blame_ranges("missing", HISTORY, 0, offsets[holes] + 1, offsets[holes + 1])
+        self._compared[HISTORY, 0] = int(offsets[-1]) + 1
 
     def _compare(self, epoch: int, partition: int, stop: int, held: Numbers, rowless: Flags) -> None:
         """Read Kafka on up to `stop`. `held` is all that the table has in that stretch."""
-        start = max(self._compared.get((epoch, partition), 0), self._oldest[partition])
+        first = 0 if epoch else self._floors.get(partition, 0)
+        start = max(self._compared.get((epoch, partition), 0), self._oldest[partition], first)
         self._compared[epoch, partition] = stop
         matched = np.zeros(len(held), bool)
         for offsets in self._records(partition, start, min(stop, self._ends[partition])):
@@ -174,7 +191,8 @@ class _TopicProof:
 
     def _note_unchecked(self, epoch: int, partition: int, stop: int) -> None:
         reason = "Kafka no longer holds them" if epoch == self._epoch else self._absence
-        gaps = [gap for gap in self._verdict.gaps if (gap.epoch, gap.partition) == (epoch, partition)]
+        told = (*self._verdict.gaps, *self._verdict.left_out)
+        gaps = [gap for gap in told if (gap.epoch, gap.partition) == (epoch, partition)]
         start = 0
         for until, resume in [*sorted((gap.start, gap.stop) for gap in gaps), (stop, stop)]:
             if start < until:
