@@ -130,7 +130,7 @@ def test_code_and_packages_stay_frozen_and_links_lead_nowhere(project, tmp_path,
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    for version in "12":
+    for version in ("1", "20"):  # Python tells stale bytecode by the size and the second
         write_wheel(tmp_path, "tiny_model", version, {"tiny_model.py": f"VERSION = {version}"})
     (outside := tmp_path / "outside.txt").write_text("kept outside")
     script = """
@@ -143,12 +143,12 @@ def test_code_and_packages_stay_frozen_and_links_lead_nowhere(project, tmp_path,
     promote(project, OWNER, name, Order(mode="append", cron="@daily"))
 
     write(project, name, {"model.py": script.replace("[1]", "[2]")})
-    change_packages(project, OWNER, name, ["tiny_model==2"])
+    change_packages(project, OWNER, name, ["tiny_model==20"])
     assert run(project, name).error is None
     assert promote(project, OWNER, name, Order()).order.cron == "@daily"
     assert run(project, name).error is None
 
-    assert rows(project, name) == [(1, 1, False), (2, 2, False)]
+    assert rows(project, name) == [(1, 1, False), (20, 2, False)]
     [archive] = home(project, name).parent.glob("frozen/*/home.tar")
     assert b"kept outside" not in archive.read_bytes()
 

@@ -66,7 +66,7 @@ def claimed_work(project: Project, job: Job) -> Isolated | None:
         if not (claim and isinstance(work := step.work, Isolated) and work.sandbox == claim.sandbox):
             return None
         queries = (check_query(check.words[0], step.name) for check in step.checks if check.kind == "sql")
-        if any(named_in(str(query)) != {step.name} for query in queries):
+        if any(named_in(str(query)) != frozenset({str(step.name)}) for query in queries):
             return None
     return work if isinstance(work, Isolated) else None
 

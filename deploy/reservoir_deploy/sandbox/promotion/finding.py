@@ -46,7 +46,7 @@ def functions(body: list[ast.stmt]) -> dict[str, int]:
 
 def _programs(files: list[Path]) -> dict[Path, list[ast.stmt]]:
     """The files that are neither tests nor imported by another."""
-    bodies = {}
+    bodies: dict[Path, list[ast.stmt]] = {}
     for path in files:
         if not path.name.startswith(("_", ".", "test_", "conftest")):
             bodies[path] = [ast.Pass()]  # a broken file may be the one that is meant

@@ -128,7 +128,7 @@ def _run_cells(path: Path, module: ModuleType) -> object:
     shell = Shell.instance(user_module=module, colors="nocolor")
     os.chdir(path.parent)
     for cell in cells:
-        outcome = shell.run_cell(cell)
+        outcome = shell.run_cell(cell)  # type: ignore[no-untyped-call]
         outcome.raise_error()
         last = outcome.result
     return last
