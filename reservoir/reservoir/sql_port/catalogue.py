@@ -13,7 +13,6 @@ from reservoir.project import Project
 from reservoir.query.sql import listed, name, text
 from reservoir.sql_port.types import TYPES, Sent, sent_as
 from reservoir.sql_port.variables import SCHEMA, Variables
-from reservoir.views import AS_OF
 
 SYSTEM_OID, PUBLIC_OID, OWNER_OID, CLASS_OID = 11, 2200, 10, 1259
 Row = dict[str, Any]
@@ -123,7 +122,16 @@ class Catalogue:
         rights = rights_of(self._project, self._principal)
         with closing(rights.resources.relations.database):
             kinds = {each: "v" if rights.resources.is_view(each) else "r" for each in rights.names()}
-        return {each: kind for each, kind in kinds.items() if not (kind == "v" and each.endswith(AS_OF))}
+        if "v" not in kinds.values():
+            return kinds
+        readable = {row["table_name"] for row in self._described}  # a view may need a column that they lack
+        return {each: kind for each, kind in kinds.items() if kind == "r" or each in readable}
+
+    @cached_property
+    def _described(self) -> list[Row]:
+        return self._ask(
+            "SELECT table_name, column_name, ordinal_position, data_type FROM information_schema.columns"
+        )
 
     @cached_property
     def _oids(self) -> dict[str, int]:
@@ -138,12 +146,9 @@ class Catalogue:
 
     @cached_property
     def _fields(self) -> list[tuple[str, str, int, Sent]]:
-        rows = self._ask(
-            "SELECT table_name, column_name, ordinal_position, data_type FROM information_schema.columns"
-        )
         return [
             (row["table_name"], row["column_name"], row["ordinal_position"], sent_as(row["data_type"]))
-            for row in rows
+            for row in self._described
             if row["table_name"] in self._kinds
         ]
 

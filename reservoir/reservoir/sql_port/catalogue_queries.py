@@ -25,19 +25,24 @@ _TYPE_NAMES = " ".join(
     for kind in TYPES.values()
     for word in sorted({kind.name, kind.title})
 )
-_COMMENT = "(SELECT description FROM pg_description AS _d WHERE _d.objoid = _0)"
+# The columns are renamed, or an argument such as `oid` would mean the subquery's own.
+_CLASSES = "(SELECT oid AS _oid, relname AS _name FROM pg_class)"
+_COMMENT = (
+    "(SELECT _text FROM (SELECT objoid AS _oid, description AS _text FROM pg_description) WHERE _oid = _0)"
+)
 _ONLY_READS = "regexp_matches(_last, 'select|usage|connect', 'i')"
-_CLASS_NAME = "(SELECT _c.relname FROM pg_class AS _c WHERE _c.oid = _0)"
+_CLASS_NAME = f"(SELECT _name FROM {_CLASSES} WHERE _oid = _0)"
 # `_0` and `_1` are the first arguments, and `_table` and `_last` the last.
 _FUNCTIONS = {
     "format_type": f"replace(CASE _0 {_TITLES} END, 'numeric', CASE WHEN _1 > 4 THEN "
     "'numeric(' || ((_1 - 4) >> 16) || ',' || ((_1 - 4) & 65535) || ')' ELSE 'numeric' END)",
     "to_regtype": f"CASE _0 {_TYPE_NAMES} END",
     "to_regclass": f"CASE WHEN CAST(_0 AS TEXT) IN ('pg_class', 'pg_catalog.pg_class') THEN {CLASS_OID} "
-    "ELSE (SELECT _c.oid FROM pg_class AS _c "
-    "WHERE CAST(_0 AS TEXT) IN (_c.relname, CAST(_c.oid AS TEXT)) "
-    "OR replace(CAST(_0 AS TEXT), '\"', '') IN (_c.relname, 'public.' || _c.relname)) END",
-    "current_setting": "(SELECT _s.setting FROM pg_settings AS _s WHERE _s.name = lower(_0))",
+    f"ELSE (SELECT _oid FROM {_CLASSES} "
+    "WHERE CAST(_0 AS TEXT) IN (_name, CAST(_oid AS TEXT)) "
+    "OR replace(CAST(_0 AS TEXT), '\"', '') IN (_name, 'public.' || _name)) END",
+    "current_setting": "(SELECT _text FROM (SELECT name AS _name, setting AS _text FROM pg_settings) "
+    "WHERE _name = lower(_0))",
     "obj_description": _COMMENT,
     "pg_get_userbyid": text(OWNER.name),
     "pg_encoding_to_char": "'UTF8'",
