@@ -9,6 +9,7 @@ from typing import Literal
 import pyarrow.compute as pc
 
 from reservoir.access.principal import OWNER
+from reservoir.erasure.rewriters import rewriting
 from reservoir.errors import ReservoirError, suggestion
 from reservoir.lake.table import Commit, Superseded
 from reservoir.lineage import Node, record_all
@@ -85,7 +86,7 @@ def build(
 
 def _built(sessions: Sessions, entity: Entity, *, rebuild: bool, afresh: bool, on_spark: bool) -> Built:
     for attempts_left in reversed(range(_ATTEMPTS)):
-        with sessions.vault(committed=True) as vault:
+        with rewriting(sessions.project), sessions.vault(committed=True) as vault:
             try:
                 # Its table is opened before any source, which is then at least as far as it has read.
                 return _Build(vault, entity, on_spark).run(rebuild, afresh)

@@ -15,6 +15,7 @@ from deltalake.transaction import AddAction
 from msgspec.structs import replace
 
 from reservoir.catalog import name_clash
+from reservoir.erasure.excluding import Exclusion, proven_names
 from reservoir.errors import ReservoirError
 from reservoir.lake.deletions import DELETED, Ranges, carried, record
 from reservoir.lake.event_time import check_event_time
@@ -118,6 +119,7 @@ class _Loading:
     def __post_init__(self) -> None:
         self.table = self.project.lake.table(self.name)
         self.result = Loaded(self.name)
+        self.exclusion = Exclusion(self.project, self.name)
         self.stored = all_marks(self.before) if self.before else {}
 
     def mark(self, key: str) -> int | None:
@@ -202,7 +204,7 @@ class _Loading:
                     "_deleted": pa.repeat(False, count),
                 }
                 try:
-                    rows = Rows.convert(describe(batch.schema), batch.columns, system)
+                    rows = self.exclusion.rows(Rows.convert(describe(batch.schema), batch.columns, system))
                 except pa.ArrowInvalid as error:
                     raise ReservoirError(
                         f"{source.name} has a value that no table can hold: {error}."
@@ -218,9 +220,12 @@ class _Loading:
                 )
 
     def _stage(self, buffer: list[Rows]) -> Snapshot:
-        head = self.table.amend(
-            self.wanted, lambda facts: replace(facts, columns=merge_all(facts.columns, buffer))
-        )
+        def with_room(facts: Facts) -> Facts:
+            excluded = proven_names(self.project, self.name, facts.excluded, buffer)
+            return replace(facts, columns=merge_all(facts.columns, buffer), excluded=excluded)
+
+        self.exclusion.prove(rows.fields for rows in buffer)
+        head = self.table.amend(self.wanted, with_room)
         batches = [arrange(rows, head.facts.columns) for rows in buffer if len(rows)]
         buffer.clear()
         self.files += stage(head.folder, head.facts, batches)

@@ -6,7 +6,16 @@ from typing import Literal
 
 def plugins(
     kind: Literal[
-        "roles", "sources", "sinks", "loaders", "views", "readers", "steps", "listings", "marketplace"
+        "roles",
+        "sources",
+        "sinks",
+        "loaders",
+        "views",
+        "readers",
+        "steps",
+        "listings",
+        "marketplace",
+        "erasure",
     ],
 ) -> dict[str, EntryPoint]:
     """The registered parts of one kind, by name. None is imported until its `load()` is called."""

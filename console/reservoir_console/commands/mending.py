@@ -1,5 +1,7 @@
 """`reservoir table delete`, `rewind` and `recompute`."""
 
+import time
+
 import click
 
 from reservoir.project import Project
@@ -11,14 +13,20 @@ from reservoir_console.output import print_json
 @table.command()
 @table_argument
 @click.option("--where", required=True, metavar="SQL", help="The condition. Rows go if it is true.")
+@click.option(
+    "--purge", is_flag=True, help="Also erase them from old versions, derived tables, rejects and logs."
+)
 @yes_option
 @json_option
 @with_project
-def delete(project: Project, name: str, where: str, yes: bool, as_json: bool) -> None:
+def delete(project: Project, name: str, where: str, purge: bool, yes: bool, as_json: bool) -> None:
     """Delete rows from a table's files and its tail, so that no replay brings them back."""
     from reservoir.upkeep.deleting import delete_rows
     from reservoir_console.mending_reports import print_deletion, report
 
+    if purge:
+        _purge(project, name, where, yes, as_json)
+        return
     deletion = delete_rows(project, name, where, accept=yes)
     report(project, deletion, print_deletion, changes=bool(deletion.rows), done=yes, as_json=as_json)
 
@@ -57,6 +65,29 @@ def recompute(project: Project, name: str, as_json: bool) -> None:
         print_json(found)
     else:
         print_followers(found) if found else print(f"No stored table is made from {name}.")
+
+
+@table.command()
+@table_argument
+@yes_option
+@json_option
+@with_project
+def retain(project: Project, name: str, yes: bool, as_json: bool) -> None:
+    """Show what a table's `retain` setting would expire, and confirm it."""
+    from reservoir.erasure import expiry
+    from reservoir_console.erasure_reports import print_expiry
+
+    (print_json if as_json else print_expiry)(expiry.retain(project, name, time.time(), accept=yes))
+
+
+def _purge(project: Project, name: str, where: str, yes: bool, as_json: bool) -> None:
+    from reservoir.erasure.purging import purge
+    from reservoir_console.erasure_reports import print_purge
+    from reservoir_console.job_runs import printing_aside
+
+    with printing_aside():
+        result = purge(project, name, where, accept=yes)
+    (print_json if as_json else print_purge)(result)
 
 
 COMMANDS: list[click.Command] = []  # they join the `table` group

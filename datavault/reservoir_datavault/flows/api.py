@@ -90,6 +90,10 @@ class FlowFile:
         ]
         return FlowRun(plan.flow.name, run.job, run.number, run.seconds, tables)
 
+    def has_changed(self) -> bool:
+        """Whether the file differs from the one that last ran here."""
+        return not self._last_run.is_file() or self._last_run.read_bytes() != self.read().content
+
     def diff(self, older: "FlowFile | None" = None, *, revision: str | None = None) -> Differences:
         """What has changed since another file, a git revision of this one, or by default its last run."""
         if older:

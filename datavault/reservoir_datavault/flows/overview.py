@@ -29,11 +29,11 @@ def list_flows(project: Project, principal: Principal, *, check: bool = True) ->
     Without `check`, which is slow, it has no plan, and only the mistakes that need no tables.
     """
     rights = rights_of(project, principal)
-    return [found for file in _files(project).values() if (found := _summary(file, rights, check))]
+    return [found for file in flow_files(project).values() if (found := _summary(file, rights, check))]
 
 
 def describe_flow(project: Project, principal: Principal, name: str) -> FlowSummary:
-    files, rights = _files(project), rights_of(project, principal)
+    files, rights = flow_files(project), rights_of(project, principal)
     if found := name in files and _summary(files[name], rights, check=True):
         return found
     if rights.everything:
@@ -46,7 +46,7 @@ def describe_flow(project: Project, principal: Principal, name: str) -> FlowSumm
     )
 
 
-def _files(project: Project) -> dict[str, FlowFile]:
+def flow_files(project: Project) -> dict[str, FlowFile]:
     paths = sorted((project.root / "flows").glob("[!.]*"))
     found = {path.stem: path for path in paths if path.suffix in (".yml", ".yaml") and path.is_file()}
     return {name: FlowFile(project, path) for name, path in found.items()}

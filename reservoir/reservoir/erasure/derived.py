@@ -1,7 +1,6 @@
 """Erases purged rows from the tables that were made from theirs: by recomputing those, or else by key."""
 
 from collections.abc import Iterator, Mapping, Set
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Protocol
@@ -14,7 +13,6 @@ from reservoir.erasure.rewriters import outwait_rewriters
 from reservoir.erasure.table_files import Files, Mask, Test, live_paths, places
 from reservoir.erasure.traces import KeyTest, Traces, among, mentioning
 from reservoir.errors import ReservoirError
-from reservoir.jobs.resources import job_lock
 from reservoir.lake.rows import POSITION
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lineage import Node, all_edges
@@ -24,6 +22,7 @@ from reservoir.project import Project
 from reservoir.upkeep.following import Follower, follow, followers
 from reservoir.views import provider_of
 
+How = Literal["recomputed", "by key", "by key, then recomputed", "not reached"]
 _KEPT_POSITION = ["_at_epoch", "_at_partition", "_at_offset"]  # in a flow's copy of its source's rows
 
 
@@ -43,7 +42,7 @@ class Flows(Protocol):
 class Derived:
     table: str
     writer: str
-    how: Literal["recomputed", "by key", "by key, then recomputed", "not reached"]
+    how: How
     rows: int = 0  # that are deleted by key
     left: str | None = None  # what stays, and the remedy
 
@@ -68,7 +67,8 @@ class Family:
             head = self._project.lake.existing(name)
             if name in self._by_key:
                 rows = len(places(head, live_paths(head), self._test(head)))
-                found.append(Derived(name, planned.writer, "by key", rows))
+                how: How = "by key, then recomputed" if _is_flows(head) else "by key"
+                found.append(Derived(name, planned.writer, how, rows))
             else:
                 found.append(Derived(name, planned.writer, "recomputed"))
         return found
@@ -158,13 +158,10 @@ class Family:
     def _erase_history(self, each: Derived) -> None:
         project, table = self._project, self._project.lake.table(each.table)
         head = project.lake.existing(each.table)
-        with ExitStack() as held:
-            if head.facts.job:  # a run puts its files here before it says that it is publishing
-                held.enter_context(job_lock(project, head.facts.job))
-            if each.how == "by key":
-                cut_from_history(project, table, self._test(head))
-            elif head.facts.is_view or self._is_touched([each]):
-                drop_history(project, table)
+        if each.how == "by key":
+            cut_from_history(project, table, self._test(head))
+        elif head.facts.is_view or self._is_touched([each]):
+            drop_history(project, table)
         if (rejects := project.lake.table(each.table + REJECTS)).snapshot():
             cut_from_history(project, rejects, reject_test(self._traces))
 
@@ -193,7 +190,7 @@ class Family:
         writer = Node("job", head.facts.job) if head.facts.job else Node("topic", head.facts.topic or "")
         sources = {edge.source for edge in self._edges if edge.target == writer}
         others = {node for node in sources if node.name not in (self._table, *self.names)}
-        is_flow = head.facts.writer.startswith("job flow_")
+        is_flow = _is_flows(head)
         by_key = KeyTest(
             self._traces, self._renames if is_flow else {}, sole_source=len(others) <= self._streams(sources)
         )
@@ -216,6 +213,10 @@ class Family:
 
     def _is_view(self, name: str) -> bool:
         return self._project.lake.existing(name).facts.is_view
+
+
+def _is_flows(head: Snapshot) -> bool:
+    return head.facts.writer.startswith("job flow_")
 
 
 def reject_test(traces: Traces) -> Test:

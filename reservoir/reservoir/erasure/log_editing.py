@@ -7,7 +7,9 @@ import json
 import os
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.storage import Folder
 from reservoir.upkeep.delta_log import LOG, DeltaLog, commit_path
 
+_AT_ONCE = 16
 Action = dict[str, Any]
 Edit = Callable[[Action], Action]  # the fields that change in a file's `add` action
 
@@ -25,11 +28,9 @@ Edit = Callable[[Action], Action]  # the fields that change in a file's `add` ac
 def logged_paths(head: Snapshot) -> set[str]:
     """The files of this version, and of all earlier ones that can still be opened."""
     folder, log = head.folder, DeltaLog(head.folder)
-    paths: set[str] = set()
-    with folder.errors("read the log"):
-        for version in (number for number in log.commits if number <= head.version):
-            actions = map(json.loads, _content(folder, commit_path(version)).splitlines())
-            paths.update(action["add"]["path"] for action in actions if "add" in action)
+    versions = [number for number in log.commits if number <= head.version]
+    with folder.errors("read the log"), ThreadPoolExecutor(_AT_ONCE) as threads:
+        paths = set[str]().union(*threads.map(partial(_paths_added, folder), versions))
         if log.oldest_version:
             paths.update(add["path"] for add in _added(_checkpoint(folder, log.oldest_version)) if add)
     return paths
@@ -42,8 +43,9 @@ def edit_log(head: Snapshot, edit: Edit) -> None:
         for path in log.leftovers(log.commits[head.version]):
             with suppress(FileNotFoundError):
                 folder.filesystem.delete_file(path)
-        for version in (number for number in log.commits if number < head.version):
-            _edit_commit(folder, version, edit)
+        with ThreadPoolExecutor(_AT_ONCE) as threads:
+            earlier = (number for number in log.commits if number < head.version)
+            list(threads.map(lambda version: _edit_commit(folder, version, edit), earlier))
         for version in (number for number in log.checkpoints if number < head.version):
             _edit_checkpoint(folder, version, edit)
 
@@ -59,6 +61,11 @@ def replacing(folder: Folder, path: str) -> Iterator[pa.NativeFile]:
         os.utime(Path(folder.uri, draft), ns=(was.st_atime_ns, was.st_mtime_ns))
     folder.filesystem.move(draft, path)
     folder.sync([path])
+
+
+def _paths_added(folder: Folder, version: int) -> list[str]:
+    actions = map(json.loads, _content(folder, commit_path(version)).splitlines())
+    return [action["add"]["path"] for action in actions if "add" in action]
 
 
 def _edit_commit(folder: Folder, version: int, edit: Edit) -> None:

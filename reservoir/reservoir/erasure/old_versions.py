@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from itertools import chain
 
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from reservoir.erasure.log_editing import Action, edit_log, replacing
 from reservoir.erasure.table_files import Files, Test, parts
 from reservoir.errors import Unavailable
+from reservoir.jobs.resources import job_lock
 from reservoir.lake.job_tables import is_publishing
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.statistics import file_statistics
@@ -50,9 +51,16 @@ def _without_orphans(project: Project, table: Table) -> Files:
     2. Whoever tries again finds the name, and writes its rows afresh.
     3. So what is still an orphan after the change stays one.
     """
+    head = project.lake.existing(table.name)
+    # A run brings its files here before it says that it is publishing, and cannot write them afresh.
+    with job_lock(project, head.facts.job) if head.facts.job else nullcontext():
+        if (job := head.facts.job) and is_publishing(project.lake, job):
+            raise Unavailable(f"Job {job} was stopped while it published. Run it, to finish that.")
+        return _delete_orphans(table)
+
+
+def _delete_orphans(table: Table) -> Files:
     files = Files.of(table)
-    if (job := files.head.facts.job) and is_publishing(project.lake, job):
-        raise Unavailable(f"Job {job} is publishing a run. Finish it with `reservoir job run {job}`.")
     doomed = {entry.path for entry in files.orphans}
     if young := [entry.base_name for entry in files.orphans if written_at(entry) > time.time() - ORPHAN_AGE]:
         _condemn(table, young)
@@ -110,8 +118,10 @@ def _tidy(project: Project, table: Table) -> None:
             return {}
         return {"size": files.old[path], "stats": _statistics(footer(path), logged.get("nullCount", ()))}
 
+    # A handle fails once a checkpoint that it has listed changes. A new version makes every process open another.
     with table.folder.errors("write a checkpoint"):
-        head.handle.create_checkpoint()  # from now on, nobody opens the table by a file that we change
+        head.handle.create_checkpoint()
+    table.commit(Commit(head.table_id, {}, {}, note="purged the earlier versions"))
     edit_log(head, edit)
     for copy in (copies := cache_folder(project) / head.table_id).glob("*/*"):
         if copy.relative_to(copies).as_posix() not in live:

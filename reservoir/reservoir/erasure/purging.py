@@ -13,7 +13,6 @@ from pathlib import Path
 
 import msgspec
 import pyarrow as pa
-from filelock import FileLock
 
 from reservoir.access.audit import record
 from reservoir.access.principal import OWNER
@@ -23,13 +22,12 @@ from reservoir.erasure.derived import Derived, Family, reject_test
 from reservoir.erasure.live_rows import remove_rejects, remove_rows, store_tail, stored_rejects
 from reservoir.erasure.local_state import erase_from_state, files_that_mention
 from reservoir.erasure.old_versions import cut_from_history
-from reservoir.erasure.rewriters import outwait_rewriters
+from reservoir.erasure.rewriters import outwait_rewriters, purge_lock
 from reservoir.erasure.staged_runs import drop_staged_runs
 from reservoir.erasure.table_files import Mask, Test
 from reservoir.erasure.traces import Traces, among, mentioning
 from reservoir.erasure.tracing import trace
 from reservoir.errors import ReservoirError
-from reservoir.jobs.resources import job_lock
 from reservoir.lake.rejects import table_epochs
 from reservoir.lake.rows import POSITION
 from reservoir.naming import REJECTS
@@ -56,7 +54,7 @@ class _Saved(msgspec.Struct):
 def purge(project: Project, table: str, where: str, *, accept: bool) -> Purge:
     """Without `accept`, change nothing. Purges take turns."""
     began = time.time()
-    with FileLock(project.state.folder("run") / "purge.lock"):
+    with purge_lock(project):
         if accept:
             store_tail(project, project.lake.table(table).name)
         with survey(project, table, where) as found:
@@ -64,7 +62,8 @@ def purge(project: Project, table: str, where: str, *, accept: bool) -> Purge:
             traces, result.in_old_versions = trace(found, where)
         head = project.lake.table(table).snapshot()
         if saved := _saved(project, table):
-            saved.traces.ranges &= saved.traces.ranges if head and head.table_id == saved.table_id else set()
+            if not head or head.table_id != saved.table_id:  # these positions are now other rows'
+                saved.traces.ranges.clear()
             traces.extend(saved.traces)
         result.resumed, result.rejects = bool(saved), _count_rejects(project, table, reject_test(traces))
         family = Family(project, table, traces)
@@ -86,8 +85,7 @@ def _erase(project: Project, result: Purge, traces: Traces, family: Family, bega
         drop_staged_runs(project, [table, *family.names])
     result.derived = family.erase()
     outwait_rewriters(project)
-    with job_lock(project, project.lake.existing(table).facts.job or "-"):
-        cut_from_history(project, project.lake.table(table), hold, [*POSITION])
+    cut_from_history(project, project.lake.table(table), hold, [*POSITION])
     if (rejects := project.lake.table(table + REJECTS)).snapshot():
         cut_from_history(project, rejects, _old_rejects(project, table, traces))
     drop_profile = plugins("erasure")["profiles"].load()
@@ -102,9 +100,12 @@ def _old_rejects(project: Project, table: str, traces: Traces) -> Test:
     """A purged row may have been a reject once."""
     epochs = table_epochs(project.lake.existing(table + REJECTS).facts, project.lake.existing(table).facts)
     theirs = {
-        (stored, *rest) for stored, ours in epochs.items() for epoch, *rest in traces.ranges if epoch == ours
+        (stored, partition, start, stop)
+        for stored, ours in epochs.items()
+        for epoch, partition, start, stop in traces.ranges
+        if epoch == ours
     }
-    hold, by_key = Traces({(a, b, c, d) for a, b, c, d in theirs}).positions().hold, reject_test(traces)
+    hold, by_key = Traces(theirs).positions().hold, reject_test(traces)
     return lambda rows: hold(rows) | by_key(rows)
 
 

@@ -49,6 +49,11 @@ class Change(Struct, frozen=True):
 
 def wanted_facts(project: Project, job: Job, step: Step, table: str) -> Facts:
     settings = table_settings(project.settings, table)
+    if settings.exclude:
+        raise ModelError(
+            Word(table),
+            f"`exclude` does not apply to {table}, which a job writes. Leave the fields out of its step.",
+        )
     event_time = str(step.event_time) if step.event_time else settings.event_time
     return Facts(job.writer, event_time, step.partition or settings.partition)
 

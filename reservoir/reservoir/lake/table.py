@@ -24,6 +24,7 @@ from reservoir.lake.storage import Folder
 STAGING_LIMIT = 24 * 3600  # upkeep takes files of twice this age that no commit names for orphans
 _PROPERTIES = {"delta.checkpointInterval": "20", "delta.dataSkippingNumIndexedCols": "-1"}
 _RACES = 50
+CONDEMNED = "reservoir.condemned"  # a property: the uncommitted files that the last purge deleted
 
 
 class Superseded(ReservoirError):
@@ -53,6 +54,9 @@ def objection(commit: Commit, head: Snapshot | None) -> str | None:
             return f"{key} is at {head.mark(key)}, not {expected}"
     if commit.remove and not set(commit.remove) <= set(head.paths):
         return "a file to be replaced is no longer part of it"
+    condemned = head.handle.metadata().configuration.get(CONDEMNED, "").split()
+    if condemned and not {file.path.rpartition("/")[2] for file in commit.add}.isdisjoint(condemned):
+        return "a purge has deleted the files that we had written"
     if any(file.modification_time / 1000 < time.time() - STAGING_LIMIT for file in commit.add):
         return "the files were written over a day ago, so upkeep may have removed them"
     return None

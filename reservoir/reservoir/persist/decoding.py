@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from reservoir.erasure.excluding import Exclusion
 from reservoir.errors import ReservoirError
 from reservoir.kafka.records import ABSENT, FRAME, UNFRAMED, schema_ids, to_arrow
 from reservoir.kafka.scan import scan
@@ -58,6 +59,7 @@ class TopicDecoder:
         self._readers: dict[tuple[int, bool], Reader] = {}
         self._described: dict[int, tuple[pa.Schema, Columns]] = {}  # the last shape of each schema's rows
         self._keyed = False
+        self._exclusion = Exclusion(project, table)
         self.encoding = _ENCODINGS.get(self._settings.format, stored)
 
     def decode(self, records: pa.RecordBatch) -> Decoded:
@@ -75,10 +77,20 @@ class TopicDecoder:
                 _reject(decoded, group, dict.fromkeys(range(len(group)), reader))
             else:
                 self._add(decoded, group, *reader.decode(group["value"], skip=FRAME), schema_id)
-        return decoded
+        return self._without_excluded(decoded) if self._exclusion else decoded
 
     def announced_fields(self) -> Columns:
         """The fields of the topic's newest registered schema, which need not have been used yet."""
+        return self._exclusion.fields(self._announced())
+
+    def _without_excluded(self, decoded: Decoded) -> Decoded:
+        exclusion = self._exclusion
+        if decoded.rows and not exclusion.is_proven:
+            announced = () if self.encoding == "json" else self._announced()
+            exclusion.prove([announced, *(rows.fields for rows in decoded.rows)])
+        return Decoded([*map(exclusion.rows, decoded.rows)], [*map(exclusion.rejects, decoded.rejects)])
+
+    def _announced(self) -> Columns:
         latest = self._project.registry.latest(f"{self._topic}-value")
         if latest is None or isinstance(reader := self._reader(latest.id), str):
             return ()

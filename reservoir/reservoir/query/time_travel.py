@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reservoir.lake.snapshot import Snapshot
 
 AT = "@"
+ERASED_BEFORE = "reservoir/purge/first"  # a mark: the first version whose files a purge has left
 
 
 def without_at(database: duckdb.DuckDBPyConnection, sql: str, calls: bool = False) -> str:
@@ -82,6 +83,11 @@ def past_snapshot(project: Project, table: str, moment: str) -> "Snapshot":
         for commit in latest.handle.history():
             made = commit["timestamp"] / 1000
             found = commit["version"] == at if isinstance(at, int) else made <= at.timestamp()
+            if found and commit["version"] < (latest.mark(ERASED_BEFORE) or 0):
+                raise ReservoirError(
+                    f"A purge has erased the versions of table {table} before {latest.mark(ERASED_BEFORE)}. "
+                    "Ask for a later one."
+                )
             if found and (snapshot := project.lake.table(table).open(commit["version"])):
                 return snapshot
             if made < horizon or (isinstance(at, int) and at > latest.version):

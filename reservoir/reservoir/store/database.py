@@ -41,6 +41,12 @@ def reading(project: Project) -> Iterator[Connection]:
         yield connection
 
 
+def vacuum(project: Project) -> None:
+    """Write the file afresh, so that no free page keeps what was deleted."""
+    with _begun(project, "VACUUM"):
+        pass
+
+
 @contextmanager
 def _begun(project: Project, begin: str) -> Iterator[Connection]:
     path = project.state.folder() / "state.db"

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from reservoir.erasure.expiry import expire
+from reservoir.erasure.rewriters import require_no_stopped_purge, rewriting
 from reservoir.errors import ReservoirError
 from reservoir.lake.table import Table
 from reservoir.naming import is_table_name
@@ -42,6 +44,8 @@ class Chores:
 
     def round(self, now: float) -> None:
         """An idle table costs one look for its next commit. A table that fails does not hold up the others."""
+        with self._reporting("purge"):
+            require_no_stopped_purge(self._project)
         with self._reporting("lake"):
             for table in self._tables():
                 if self._duty.stop.is_set():
@@ -61,12 +65,15 @@ class Chores:
         if before and now < due and not _has_moved(table, before.version):
             return
         self._visits[table.name] = _Visit(None, now + RETRY_INTERVAL)
-        with self._reporting(table.name):
+        with self._reporting(table.name), rewriting(self._project):
             if (head := table.open()) is None:
                 self._visits[table.name] = _Visit(-1, now + RETRY_INTERVAL)
                 return
             if now >= due:  # first, since this frees the space that compaction may need
                 self._clear_out(table, now)
+                with self._reporting(f"expiry of {table.name}"):
+                    if expired := expire(self._project, head, now):
+                        log.info("Expired %d rows of %s", expired, table.name)
             if (done := compact(table, now, stop=self._duty.stop)).files_removed:
                 log.info("Merged %d files of %s into %d", done.files_removed, table.name, done.files_added)
             self._visits[table.name] = _Visit(head.version, now + SWEEP_INTERVAL if now >= due else due)

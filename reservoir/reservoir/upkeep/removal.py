@@ -47,12 +47,14 @@ def remove_positions(
     note: str,
     *,
     expiry: bool = False,
+    settles: bool = True,
 ) -> int:
     """Delete rows and record their positions, in one commit. Returns how many rows went.
 
     `doomed` is SQL for the `_epoch`, `_partition`, `_offset` and `_period` of stored rows or rejects, as of
     `head`. A period is null if it is not known. Compaction and appends may go on meanwhile; after another
-    deletion or a rewind, this raises `Superseded`. With `expiry`, jobs keep what they made from the rows.
+    deletion or a rewind, this raises `Superseded`. With `expiry`, jobs keep what they made from the rows. Without `settles`, a job's table
+    stays out of date.
     """
     table, expect = mended(project, head) if expiry else prepared(project, head), fences(head)
     ranges = ranges_of(database, doomed)
@@ -61,7 +63,7 @@ def remove_positions(
     marks = advanced(expect, {EXPIRED: 1} if expiry else {REVISION: next_revision(head)})
     if not head.facts.job:  # nothing reads a job's rows again, and its runs may remove any
         marks[DELETED] = record(head, database.sql(ranges).to_arrow_reader())
-    elif not expiry:
+    elif settles and not expiry:
         marks |= seen_to(project, head)
     cutter = Cutter(ranges_near(database, ranges), None if None in periods else periods)
     return commit_cut(table, head, cutter, expect, note, lambda now: ({}, marks))
