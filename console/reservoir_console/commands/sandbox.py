@@ -1,5 +1,6 @@
 """`reservoir sandbox`: requests, their answers, and the project report."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -22,7 +23,7 @@ def split_commas(context: click.Context, option: click.Parameter, given: tuple[s
     return tuple(part.strip() for one in given for part in one.split(","))
 
 
-def _tables_option(help: str) -> Any:
+def _tables_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option("--table", "tables", multiple=True, metavar="T", callback=split_commas, help=help)
 
 
