@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from reservoir.errors import ReservoirError
 from reservoir_connectors.files.folder_columns import spelled
-from reservoir_connectors.hdfs.source_settings import KEYS
+from reservoir_connectors.hdfs.source_settings import KEYS, SourceSettings
 
 if TYPE_CHECKING:
     from reservoir_connectors.hdfs.client import Client
     from reservoir_connectors.hdfs.tree import DataFile, Tree
+
+SCHEMES = ("hdfs", "webhdfs", "swebhdfs")
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,23 @@ class HdfsInput:
             yield from self.tree.rows(self.file, copy, known)
 
 
-def find_inputs(source: str, options: Mapping[str, str]) -> Sequence[HdfsInput] | None:
-    scheme, _, rest = source.partition("://")
-    if scheme not in ("hdfs", "webhdfs", "swebhdfs"):
-        return None
+def connected(source: str, options: Mapping[str, str]) -> tuple["Client", SourceSettings, str]:
+    """A client for a URL, its settings, and the URL's path."""
     from reservoir_connectors.hdfs.client import Client
-    from reservoir_connectors.hdfs.tree import Tree
 
+    scheme, _, rest = source.partition("://")
     host, _, path = rest.partition("/")
     settings = KEYS.parse({**options, "store.url": f"{scheme}://{host}"})
-    client = Client(settings, Path())
-    tree = Tree(client, settings, settings.path(path))
+    return Client(settings, Path()), settings, settings.path(path)
+
+
+def find_inputs(source: str, options: Mapping[str, str]) -> Sequence[HdfsInput] | None:
+    if source.partition("://")[0] not in SCHEMES:
+        return None
+    from reservoir_connectors.hdfs.tree import Tree
+
+    client, settings, path = connected(source, options)
+    tree = Tree(client, settings, path)
     if not (files := tree.list()):
         raise ReservoirError(
             f"{source} holds no data file. If its files have no usual suffix, set `file.format`."

@@ -43,6 +43,12 @@ def demo(default: Path, folder: Path | None, named: Path | None, serve: bool) ->
 @click.option("--option", "options", multiple=True, metavar="KEY=VALUE", help="How to read the source.")
 @click.option("--append", is_flag=True, help="Keep a changed file's earlier rows too.")
 @click.option("--replace", is_flag=True, help="Drop a changed file's earlier rows.")
+@click.option(
+    "--backfill", is_flag=True, help="Add history to a topic's table, as from its old sink's folder."
+)
+@click.option(
+    "--ignore-offsets", is_flag=True, help="With --backfill: take no positions from the files' names."
+)
 @json_option
 @with_project
 def load(
@@ -55,6 +61,8 @@ def load(
     options: tuple[str, ...],
     append: bool,
     replace: bool,
+    backfill: bool,
+    ignore_offsets: bool,
     as_json: bool,
 ) -> None:
     """Load a file, a folder or a database's table into a table, with no broker."""
@@ -65,13 +73,24 @@ def load(
 
     if append and replace:
         raise click.UsageError("Choose one of --append and --replace.")
+    if ignore_offsets and not backfill:
+        raise click.UsageError("--ignore-offsets needs --backfill.")
+    if backfill and replace:
+        raise click.UsageError(
+            "A backfill replaces nothing. Use `reservoir table delete`, and then --append."
+        )
     if bad := [option for option in options if "=" not in option]:
         raise click.UsageError(f"--option takes KEY=VALUE, not {bad[0]!r}.")
     given = dict(option.split("=", 1) for option in options)
     noun = "table" if is_database(source) else "file"
     if is_database(source) and "query" not in given:
         given.setdefault("table", table)
-    inputs = loading.find_inputs(source, given | ({"null.values": json.dumps(nulls)} if nulls else {}))
+    given |= {"null.values": json.dumps(nulls)} if nulls else {}
+    if backfill:
+        _require_own_layout(project, table.lower(), {"event_time": event_time, "partition": partition})
+        _backfill(project, source, table.lower(), given, append, ignore_offsets, as_json)
+        return
+    inputs = loading.find_inputs(source, given)
     with progress_bar(f"Loading {table}") as update:
         loaded = loading.load(
             project,
@@ -90,6 +109,49 @@ def load(
     print(
         f"Loaded {loaded.rows:,} rows from {loaded.inputs:,} {noun}(s) into {loaded.table}.{replaced}{skipped}"
     )
+
+
+def _require_own_layout(project: Project, table: str, given: dict[str, str | None]) -> None:
+    from reservoir.naming import table_settings
+
+    for key, value in given.items():
+        if value and value != getattr(table_settings(project.settings, table), key):
+            raise ReservoirError(
+                f"A backfill goes by the table's own `{key}`, which the persister shares. Leave the option out. "
+                f'For a new table, set `{key} = "{value}"` under [tables.{table}].'
+            )
+
+
+def _backfill(
+    project: Project,
+    source: str,
+    table: str,
+    options: dict[str, str],
+    append: bool,
+    ignore: bool,
+    as_json: bool,
+) -> None:
+    from dataclasses import asdict
+
+    from reservoir_console.backfilling import backfill_source, print_backfilled
+    from reservoir_console.mending_reports import followed, print_followers
+
+    with progress_bar(f"Backfilling {table}") as update:
+        done = backfill_source(
+            project,
+            source,
+            table,
+            options,
+            append=append,
+            ignore_offsets=ignore,
+            on_rows=lambda count: update(completed=count),
+        )
+    downstream = followed(project, table) if done.revised else []
+    if as_json:
+        print_json({**asdict(done), "downstream": downstream})
+    else:
+        print_backfilled(done)
+        print_followers(downstream)
 
 
 @click.command()

@@ -42,7 +42,10 @@ def begun(project: Project, cluster: Cluster, topic: Topic, head: Snapshot | Non
 
 
 def follow_settings(project: Project, head: Snapshot) -> None:
-    """Refuse a changed `start`. A table that holds only its start may still change its event time and period."""
+    """Refuse a changed `start`. A table that holds only its start takes a changed event time or period.
+
+    Open the table again afterwards, since that goes through the handle of `head`.
+    """
     name, origin = head.name, head.facts.origin
     settings, recorded = table_settings(project.settings, name), origin.setting if origin else "earliest"
     if head.facts.topic_ids and settings.start != recorded:
@@ -52,11 +55,10 @@ def follow_settings(project: Project, head: Snapshot) -> None:
             "reads earlier records, `reservoir load --backfill` adds older history, and `reservoir table delete` "
             "removes rows. Or give the topic a table of another name, which starts afresh."
         )
-    layout = {"event_time": settings.event_time, "period": settings.partition}
-    if origin and not head.facts.columns and replace(head.facts, **layout) != head.facts and not head.files:
-        project.lake.table(name).amend(
-            head.facts, lambda facts: facts if facts.columns else replace(facts, **layout)
-        )
+    wanted = replace(head.facts, event_time=settings.event_time, period=settings.partition)
+    if origin and not head.facts.columns and wanted != head.facts and not len(head.files):
+        with head.folder.errors("change the event time"):  # Delta refuses this if a rival has added columns
+            head.handle.alter.set_table_properties(wanted.properties(), raise_if_not_exists=False)
 
 
 def _positioned(table: Table, head: Snapshot) -> Snapshot | None:

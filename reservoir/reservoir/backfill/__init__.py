@@ -1,0 +1,1 @@
+"""`load --backfill`: history for the table of a topic."""
