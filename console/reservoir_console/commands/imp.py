@@ -53,7 +53,7 @@ def index(project: Project, directory: Path | None, department: str | None, as_j
         note(f"No text was read from {_documents(done.unread)}. `reservoir imp status` says why.")
     if done.lacks_vectors:
         note(
-            "All are searchable by their words. Ranking so many by meaning takes a while to prepare: "
+            "All are searchable by their words. Ranking by meaning has many documents left to prepare: "
             "`reservoir up` does it in the background, and `reservoir imp index` with no DIR does it now."
         )
     for problem in done.problems:

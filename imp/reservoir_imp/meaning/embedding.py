@@ -35,7 +35,7 @@ class Encoder:
         from tokenizers import Tokenizer, Truncation
 
         options = onnxruntime.SessionOptions()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.intra_op_num_threads = 1  # threads do better with a text each
         options.log_severity_level = 3
         self.name = name
         self._session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])

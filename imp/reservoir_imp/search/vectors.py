@@ -2,11 +2,14 @@
 
 import fcntl
 import hashlib
+import os
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +23,7 @@ from reservoir_imp.search.guards import Guards
 
 Vector = NDArray[np.float32]
 BATCH = 32
+_THREADS = min(os.cpu_count() or 1, 8)
 SHORTLIST = 300  # by the signs of their numbers; these are then compared exactly
 EMBEDDED_CHARACTERS = 2560
 _SCHEMA = """
@@ -44,6 +48,7 @@ def update_vectors(
     """Compute the vectors that are missing, if there is a model, and say whether none is left.
 
     It does nothing if over `most` entries have changed, or, without `wait`, if another process is at it.
+    With `stop` it is background work, and takes one core.
     """
     with open_entries(project) as entries:
         if not entries.position().change or not (model := encoder(project)):
@@ -63,7 +68,7 @@ def update_vectors(
             while not (stop and stop.is_set()):
                 if not (changes := entries.changes(vectors.resume_at(entries.position()), BATCH)):
                     return True
-                vectors.follow(changes, entries.position().origin)
+                vectors.follow(changes, entries.position().origin, 1 if stop else _THREADS)
                 progress(done := done + len(changes), max(done, total))
             return False
 
@@ -76,13 +81,16 @@ class Vectors:
         row = self._database.execute("SELECT origin, change FROM progress").fetchone()
         return int(row[1]) if row and Position(*row).leads_to(now) else 0
 
-    def follow(self, changes: Sequence[Change], origin: str) -> None:
+    def follow(self, changes: Sequence[Change], origin: str, threads: int = 1) -> None:
         """Store what these changes need, with the progress."""
         texts = {id: _embedded(entry) for _, id, entry in changes if entry and _has_meaning(entry)}
         digests = {id: hashlib.blake2b(text.encode(), digest_size=16).digest() for id, text in texts.items()}
         kept = self.of([id for id in texts if self._digest(id) == digests[id]])
         missing = [id for id in texts if id not in kept]
-        found = kept | dict(zip(missing, self.model.encode([texts[id] for id in missing]), strict=True))
+        shares = [missing[at::threads] for at in range(threads)]
+        with ThreadPoolExecutor(threads) as pool:
+            encoded = pool.map(self.model.encode, [[texts[id] for id in share] for share in shares])
+            found = kept | dict(zip(chain(*shares), chain(*encoded), strict=True))
         with self._database:
             for _, id, entry in changes:
                 self._store(id, entry.guard if entry else None, digests.get(id), found.get(id))

@@ -20,6 +20,7 @@ from reservoir_imp.folders import (
     shown,
     stop_watching,
 )
+from reservoir_imp.search.freshness import VECTORS_IN_PASSING
 from reservoir_imp.search.indexing import rebuild_index, update_index, update_vectors
 from reservoir_imp.stages.follower import follower
 from reservoir_imp.stages.ledger import File, Ledger, open_ledger
@@ -124,7 +125,8 @@ def _index(project: Project, folders: dict[str, Path], top: str, progress: Progr
                 reconcile(ledger, territory, [file.path for file in restless])
         states = sum((count for name, count in ledger.counts().items() if name in folders), Counter[str]())
     _finish(project, progress)
-    most = None if top == EVERYWHERE else MOST_VECTORS
+    # Vectors come in turn, and a small folder must not wait behind a large one. Authors count as changes too.
+    most = None if top == EVERYWHERE else min(2 * states.total() + VECTORS_IN_PASSING, MOST_VECTORS)
     has_vectors = update_vectors(project, most=most, progress=partial(progress, "vectors"))
     problems = [why for path, why in territory.problems().items() if Path(path).is_relative_to(top)]
     problems += read_folders(project).refused.values() if top == EVERYWHERE else ()
