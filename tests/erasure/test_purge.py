@@ -136,7 +136,7 @@ def test_a_streaming_jobs_tables_and_rejects_lose_the_rows_and_it_goes_on(make_p
     )
     stream.send((1, ADA, 0), (2, BOB, 0))
     stream.feed.send(b"broken", key=ADA)
-    run_cli(stream.project.root, "job", "run", "job")
+    run_cli(stream.project.root, "job", "run", "job", "--until-caught-up")
     store_tail(stream.project, stream.sink)
 
     done = erase(stream.project, f"who = '{ADA}'", stream.feed.table)
@@ -149,7 +149,8 @@ def test_a_streaming_jobs_tables_and_rejects_lose_the_rows_and_it_goes_on(make_p
         == stream.column("select id from SINK order by id")
         == [2, 3]
     )
-    assert any(line.startswith(f"Kafka topic {stream.sink}") for line in done.not_reached)
+    for copy in (f"Kafka topic {stream.sink}", "Streaming job job"):
+        assert any(line.startswith(copy) for line in done.not_reached)
 
 
 def test_the_vault_and_jobs_lose_one_person_and_keep_the_others(offline_project):

@@ -1,9 +1,12 @@
 """The copies that a purge cannot reach."""
 
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from reservoir.errors import ReservoirError
-from reservoir.lineage import Node, all_edges, leading_from, leading_to
+from reservoir.jobs.loader import job_files, read_job
+from reservoir.jobs.work import Action
+from reservoir.lineage import Edge, Node, all_edges, leading_from, leading_to
 from reservoir.project import Project
 from reservoir.upkeep.trimming import is_compacted
 
@@ -13,12 +16,12 @@ _SOURCES = {"file": "source file", "database": "source database", "index": "sour
 
 def copies_beyond(project: Project, table: str, derived: Collection[str]) -> Iterator[str]:
     """A sentence for each, by lineage: whether a copy really holds the rows is not known."""
-    edges, ours = all_edges(project), Node("table", table)
+    edges, ours = edges_with_topics(project), Node("table", table)
     head = project.lake.table(table).snapshot()
     topic = head and head.facts.topic
     start = Node("topic", topic) if topic else ours
     before = {edge.source for edge in leading_to(edges, start)} - {start}
-    after = {edge.target for first in {start, ours} for edge in leading_from(edges, first)} - {start}
+    after = {edge.target for edge in leading_from(edges, start)} - {start}
     if topic:
         yield f"Kafka topic {topic} {_retention(project, topic)}."
     for node in sorted(before | after):
@@ -35,34 +38,37 @@ def copies_beyond(project: Project, table: str, derived: Collection[str]) -> Ite
         if names := sorted(node.name for node in before if node.kind == kind):
             more = f", and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
             yield f"The {title}(s) are unchanged: {', '.join(names[:_NAMED])}{more}."
-    for job in sorted(
-        {edge.target.name for edge in edges if edge.target in after and edge.target.kind == "job"}
-    ):
-        if any(edge.source.kind == "topic" and edge.target == Node("job", job) for edge in edges):
-            yield (
-                f"Streaming job {job} reads Kafka, so its open windows and the records that it has yet to read "
-                "may store them again. If so, purge again once it has passed them."
-            )
-        else:
-            yield from _handed_on(project, job)
+    for path in job_files(project):
+        if Node("job", path.stem) in after:
+            yield from _held_by_job(path)
     for sandbox in project.state.names_in("sandboxes"):
         yield f"The home of sandbox {sandbox}, in data/sandboxes/{sandbox}, keeps whatever its members saved."
     yield "Backups, downloads, other machines' `data/`, and old versions that the disk or store itself keeps."
 
 
-def _handed_on(project: Project, job: str) -> Iterator[str]:
-    from reservoir.jobs.loader import job_files, read_job
-    from reservoir.jobs.work import Action
+def edges_with_topics(project: Project) -> list[Edge]:
+    """Recorded lineage does not say which topic fills a table, since the table itself does."""
+    heads = filter(None, (project.lake.table(name).snapshot() for name in project.lake.names()))
+    filled = (
+        Edge(Node("topic", head.facts.topic), Node("table", head.name)) for head in heads if head.facts.topic
+    )
+    return [*all_edges(project), *filled]
 
-    for path in (path for path in job_files(project) if path.stem == job):
-        try:
-            steps = read_job(path).steps.values()
-        except ReservoirError:
-            yield f"Job {job} may have handed them to another system: its file cannot be read."
-            return
-        for step in steps:
-            if isinstance(step.work, Action) and step.work.input:
-                yield f"Step `{step.name}` of job {job} has handed rows to another system. Erase them there."
+
+def _held_by_job(path: Path) -> Iterator[str]:
+    try:
+        job = read_job(path)
+    except ReservoirError:
+        yield f"Job {path.stem} may have handed them to another system: its file cannot be read."
+        return
+    if job.when.streaming or job.faust:
+        yield (
+            f"Streaming job {job.name} reads Kafka, so its open windows and the records that it has yet to read "
+            "may store them again. If so, purge again once it has passed them."
+        )
+    for step in job.steps.values():
+        if isinstance(step.work, Action) and step.work.input:
+            yield f"Step `{step.name}` of job {job.name} has handed rows to another system. Erase them there."
 
 
 def _retention(project: Project, topic: str) -> str:

@@ -7,15 +7,17 @@ from typing import Literal, Protocol
 
 import pyarrow as pa
 
+from reservoir.erasure.beyond import edges_with_topics
 from reservoir.erasure.live_rows import remove_rejects, remove_rows, store_tail
 from reservoir.erasure.old_versions import cut_from_history, drop_history
 from reservoir.erasure.rewriters import outwait_rewriters
 from reservoir.erasure.table_files import Files, Mask, Test, live_paths, places
 from reservoir.erasure.traces import KeyTest, Traces, among, mentioning
 from reservoir.errors import ReservoirError
+from reservoir.jobs.streaming.tables import side_name
 from reservoir.lake.rows import POSITION
 from reservoir.lake.snapshot import Snapshot
-from reservoir.lineage import Node, all_edges
+from reservoir.lineage import Node, leading_from
 from reservoir.naming import CURRENT, REJECTS
 from reservoir.plugins import plugins
 from reservoir.project import Project
@@ -52,7 +54,7 @@ class Family:
 
     def __init__(self, project: Project, table: str, traces: Traces) -> None:
         self._project, self._table, self._traces = project, table, traces
-        self._edges = all_edges(project)
+        self._edges = edges_with_topics(project)
         self._flows: Flows = plugins("erasure")["flows"].load()
         self._renames = self._flows.renames(project, table)
         self._planned = {each.table: each for each in self._followers()}
@@ -88,27 +90,24 @@ class Family:
         return list(found.values())
 
     def _followers(self) -> Iterator[Follower]:
-        lake = self._project.lake
+        after = {edge.target for edge in leading_from(self._edges, Node("table", self._table))}
+        heads = list(
+            filter(None, (self._project.lake.table(name).snapshot() for name in self._project.lake.names()))
+        )
+        # Nothing recomputes the topics that jobs write, nor the records that streaming jobs set aside.
+        streamed = [
+            Follower(head.name, head.facts.writer, "needs you", "It is fed by a stream.")
+            for head in heads
+            if (head.facts.topic and Node("table", head.name) in after)
+            or (
+                Node("job", job := head.facts.job or "") in after and head.name.startswith(side_name(job, ""))
+            )
+        ]
         for source in (reached := [self._table]):  # it grows meanwhile
-            for each in followers(self._project, source):
+            for each in (*followers(self._project, source), *streamed):
                 if each.table not in reached:
                     reached.append(each.table)
                     yield each
-        # Lineage lacks the tables in which a streaming job sets records aside.
-        heads = filter(None, (lake.table(name).snapshot() for name in lake.names() if "__" in name))
-        topics = {
-            Node("topic", head.facts.topic)
-            for name in reached
-            if (head := lake.table(name).snapshot()) and head.facts.topic
-        }
-        jobs = {
-            edge.target.name for edge in self._edges if edge.source in topics and edge.target.kind == "job"
-        }
-        for head in heads:
-            if head.facts.job in jobs and head.name not in reached:
-                yield Follower(
-                    head.name, head.facts.writer, "needs you", "It holds records that were set aside."
-                )
 
     def _delete_by_key(self, each: Derived) -> None:
         project, name = self._project, each.table
@@ -191,9 +190,7 @@ class Family:
         sources = {edge.source for edge in self._edges if edge.target == writer}
         others = {node for node in sources if node.name not in (self._table, *self.names)}
         is_flow = _is_flows(head)
-        by_key = KeyTest(
-            self._traces, self._renames if is_flow else {}, sole_source=len(others) <= self._streams(sources)
-        )
+        by_key = KeyTest(self._traces, self._renames if is_flow else {}, sole_source=not others)
         if not (is_flow and stored.issuperset(_KEPT_POSITION)):
             return by_key
         if any(head.name.endswith(f"_from_{node.name}") for node in others):
@@ -205,11 +202,6 @@ class Family:
             by_key(rows)
             | hold(pa.table([rows[column].fill_null(-1) for column in _KEPT_POSITION], names=POSITION))
         )
-
-    @staticmethod
-    def _streams(sources: Set[Node]) -> int:
-        """A streaming job reads our rows by way of one topic."""
-        return int(any(node.kind == "topic" for node in sources))
 
     def _is_view(self, name: str) -> bool:
         return self._project.lake.existing(name).facts.is_view

@@ -53,8 +53,8 @@ def remove_positions(
 
     `doomed` is SQL for the `_epoch`, `_partition`, `_offset` and `_period` of stored rows or rejects, as of
     `head`. A period is null if it is not known. Compaction and appends may go on meanwhile; after another
-    deletion or a rewind, this raises `Superseded`. With `expiry`, jobs keep what they made from the rows. Without `settles`, a job's table
-    stays out of date.
+    deletion or a rewind, this raises `Superseded`. With `expiry`, jobs keep what they made from the rows.
+    Without `settles`, a job's table stays out of date.
     """
     table, expect = mended(project, head) if expiry else prepared(project, head), fences(head)
     ranges = ranges_of(database, doomed)
