@@ -33,7 +33,7 @@ _LINES_BYTES = 8 * 2**20
 
 class _Entry(NamedTuple):
     name: str
-    inner: str  # its path within the folder
+    inner: str  # its own name, after any folders that are yet to be judged
     size: int
     local: Callable[[], AbstractContextManager[Path]]
 
@@ -95,18 +95,19 @@ def _on_disk(source: str) -> Iterator[_Entry]:
     def refuse(error: OSError) -> None:
         raise ReservoirError(f"Cannot read {error.filename}: {error.strerror}.")
 
+    def entry(path: Path) -> _Entry:
+        return _Entry(str(path), path.name, path.stat().st_size, lambda: nullcontext(path))
+
     root, visited = _absolute(source), set()
     if source and root.is_file():
-        yield _Entry(str(root), root.name, root.stat().st_size, partial(nullcontext, root))
-    for folder, inner, names in (
-        os.walk(root, onerror=refuse, followlinks=True) if source and root.is_dir() else ()
-    ):
-        visited.add(Path(folder).resolve())
-        inner[:] = [name for name in inner if _enters(name) and Path(folder, name).resolve() not in visited]
-        for path in filter(Path.is_file, (Path(folder, name) for name in names)):
-            yield _Entry(
-                str(path), str(path.relative_to(root)), path.stat().st_size, partial(nullcontext, path)
-            )
+        yield entry(root)
+    elif source and root.is_dir():
+        for folder, inner, names in os.walk(root, onerror=refuse, followlinks=True):
+            visited.add(Path(folder).resolve())
+            inner[:] = [
+                name for name in inner if _enters(name) and Path(folder, name).resolve() not in visited
+            ]
+            yield from map(entry, filter(Path.is_file, (Path(folder, name) for name in names)))
 
 
 def _in_hdfs(source: str, options: Mapping[str, str]) -> Iterator[_Entry]:

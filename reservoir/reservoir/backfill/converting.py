@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,14 @@ from reservoir.erasure.excluding import Exclusion
 from reservoir.errors import ReservoirError, StackStopped
 from reservoir.lake.columns import Columns, merge
 from reservoir.lake.periods import Numbers
-from reservoir.lake.rows import Rows
+from reservoir.lake.rows import Rows, merge_all
 from reservoir.lake.types import STORED_AS, describe, written_schema
 from reservoir.naming import table_settings
+from reservoir.persist.decoding import TopicDecoder
 from reservoir.project import Project
 from reservoir.registry.readers import open_reader
 
-Part = pa.RecordBatch | pa.BinaryArray  # rows, or lines of JSON that are each a record's value
+Part: TypeAlias = pa.RecordBatch | pa.BinaryArray  # rows, or lines of JSON that are each a record's value
 
 
 class Converter:
@@ -25,9 +27,15 @@ class Converter:
         self._exclusion = Exclusion(project, table)
         self._registered: list[tuple[Columns, int, Columns]] = []  # a schema's shape, its id and its fields
         with suppress(StackStopped):
-            for schema in project.registry.versions(f"{topic}-value").values():
+            registry, subject = project.registry, f"{topic}-value"
+            for schema in registry.versions(subject).values() if registry.latest(subject) else ():
                 told = open_reader(schema, given).announced()
                 self._registered.append((describe(told), schema.id, describe(told, schema.id)))
+            if not (columns or self._registered):  # only the topic's records can tell its types
+                decoder = TopicDecoder(project, topic, table, None)
+                columns = merge_all(
+                    (), [rows for each in decoder.sample() for rows in decoder.decode(each).rows]
+                )
         if self._registered:
             columns = merge(columns, self._registered[-1][2])
             # JSON writes a time as a number, and may leave the point out of a double.

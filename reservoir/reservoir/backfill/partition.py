@@ -38,6 +38,7 @@ class Joint:
     filling: Filling
     is_compacted: bool
     is_keyed: bool  # files hold no keys, so Kafka's records come first
+    has_holes: bool  # some offsets may have no value: markers, tombstones or compacted records
     rejects: list[Rows] = field(default_factory=list)
 
 
@@ -47,7 +48,8 @@ class Partition:
     def __init__(self, joint: Joint, number: int, held: range, position: int | None, floor: int) -> None:
         """Kafka has the offsets `held`. Of those, the table lacks the ones below `floor` and from `position`."""
         self._joint, self._number, self._held, self._floor = joint, number, held, floor
-        self._read_to = max(position or 0, held.start)
+        self._position = position or 0
+        self._read_to = max(self._position, held.start)
         self._base, self._states = 0, np.zeros(0, np.uint8)
         self.loaded: list[range] = []  # the new files that are dealt with
         self.covered: list[range] = []  # by all files
@@ -64,17 +66,24 @@ class Partition:
             self._joint.filling.result.already_loaded += len(stretch.pieces) - len(new)
             if new and stretch.start < limit and self._fill(stretch, limit):
                 self._joint.filling.result.inputs += len(new)
-                self.loaded += [range(each.file.first, each.stop) for each in new if stretch.stop <= limit]
+                # Files whose end is a guess are looked at again, until the table has surely passed it.
+                reach = stretch.reach(self._joint.has_holes)
+                if reach <= (limit if reach <= stretch.room else self._position):
+                    self.loaded += [range(each.file.first, each.stop) for each in new]
         self._from_kafka(range(max(first, self._held.start), self._floor))
         self._from_kafka(range(self._read_to, stop))
         return stop
 
     def unfilled(self, spans: Iterable[range]) -> list[range]:
-        """Those of these ascending spans in which the table has nothing."""
-        return [span for span in spans if not self._states_of(span).any()]
+        """What these ascending spans have before the table's first row in them, and after its last."""
+        found = []
+        for span in spans:
+            taken = np.flatnonzero(self._states_of(span))
+            found += [span[: taken[0]], span[taken[-1] + 1 :]] if len(taken) else [span]
+        return [span for span in found if span]
 
     def _fill(self, stretch: Stretch, limit: int) -> bool:
-        joint, span = self._joint, range(stretch.start, min(stretch.stop, limit))
+        joint, span = self._joint, range(stretch.start, min(stretch.room, limit))
         # Below this offset, files may have records that Kafka has not.
         own = span.stop if joint.is_compacted else min(span.stop, self._held.start)
         if not len(self._free(range(span.start, own) if joint.is_keyed else span)):
@@ -82,7 +91,9 @@ class Partition:
         if joint.is_compacted:
             self._from_kafka(range(max(span.start, self._held.start), min(span.stop, self._floor)))
             self._from_kafka(range(max(span.start, self._read_to), span.stop))
-        exact = [piece for piece in stretch.pieces if stretch.is_exact(piece)]
+        exact = [piece for piece in stretch.pieces if stretch.is_exact(piece, joint.has_holes)]
+        if any(not piece.is_new and piece not in exact for piece in stretch.pieces):
+            exact = []  # the table's offsets are estimates here, so only values tell what it has
         others = [piece for piece in stretch.pieces if piece not in exact and piece.count]
         given = []
         for piece in exact:
@@ -101,6 +112,8 @@ class Partition:
             return False
         if count and (len(pieces) > 1 or count < len(free)):
             self.estimated.append(range(stretch.start, stretch.stop))
+        if count > 1 and pieces[-1].file.last == free[-1] and wanted[-1][-1]:
+            free = np.append(free[: count - 1], free[-1])  # the name tells the last row's offset
         for piece, chosen in zip(pieces, wanted, strict=True):
             offsets = np.full(piece.count, -1)
             offsets[chosen], free = np.split(free, [int(chosen.sum())])
@@ -110,11 +123,11 @@ class Partition:
 
     def _lacking(self, stretch: Stretch, pieces: list[Piece], given: list[Rows]) -> list[np.ndarray] | None:
         """For each file, which of its rows are new. None if that cannot be told."""
-        window, joint = range(stretch.start, stretch.reach), self._joint
+        window, joint = range(stretch.start, stretch.reach(self._joint.has_holes)), self._joint
         copies = [
             pair for pair in combinations(range(len(pieces)), 2) if _may_repeat(*(pieces[at] for at in pair))
         ]
-        states = self._states_of(range(stretch.start, stretch.stop))
+        states = self._states_of(window)
         if not (copies or states.any() or window.stop > self._held.start):
             return [np.ones(piece.count, bool) for piece in pieces]
         in_kafka = range(max(window.start, self._held.start), min(window.stop, self._held.stop))
@@ -221,7 +234,7 @@ def _may_repeat(earlier: Piece, later: Piece) -> bool:
     one, other = earlier.file, later.file
     if one.first == other.first or (one.last is not None and one.last == other.last):
         return True
-    return other.first < earlier.stop and one.name.rpartition("/")[0] == other.name.rpartition("/")[0]
+    return other.first < earlier.stop and one.folder == other.folder
 
 
 def holes(covered: Sequence[range], within: range) -> list[range]:

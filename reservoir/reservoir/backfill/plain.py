@@ -48,7 +48,7 @@ def _fill(filling: Filling, inputs: list[tuple[Input, str]], append: bool) -> No
                 f"{source.name} has changed since it was loaded into {result.table}. Add --append to keep both, "
                 "after `reservoir table delete` if its earlier rows must go. Nothing was written."
             )
-    marks = {}
+    marks: dict[str, int] = {}
     for digest, source in reversed(new.items()):
         first = stored.get(HISTORY_ROWS, 0) + result.rows
         for rows in filling.converter.convert(source.name, source.batches(filling.converter.known)):

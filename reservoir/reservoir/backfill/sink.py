@@ -12,7 +12,9 @@ from reservoir.backfill.filling import Backfilled, Filling, OnRows, find_topic
 from reservoir.backfill.partition import Joint, Partition, holes
 from reservoir.backfill.stretches import Piece, SinkFile, SinkFolder, stretches
 from reservoir.errors import ReservoirError
-from reservoir.kafka.cluster import Topic
+from reservoir.kafka.cluster import Cluster, Topic
+from reservoir.kafka.records import to_arrow
+from reservoir.kafka.scan import scan
 from reservoir.lake.deletions import RANGES, read_ranges, write_ranges
 from reservoir.lake.facts import Facts
 from reservoir.lake.table import Superseded
@@ -30,6 +32,7 @@ from reservoir.upkeep.verdict import span
 _FILES = "reservoir/backfill/files"  # names a file with the range of each of the sink's that was loaded
 _AS_PLAIN = "To add the rows as history without positions, add --ignore-offsets. Nothing was loaded."
 _NAMED = 5
+_SAMPLE = 1000
 
 
 def own_files(folder: SinkFolder, topic: str) -> tuple[list[SinkFile], list[str]]:
@@ -74,11 +77,20 @@ def backfill_sink(
                 )
             decoder = TopicDecoder(project, topic_name, table, facts.encoding)
             compacted = is_compacted(cluster.topic_config(topic_name))
-            keyed = compacted or any(each["_key"].null_count < len(each) for each in decoder.sample())
-            joint = Joint(project, cluster, topic, decoder, database, filling, compacted, keyed)
+            keyed, has_holes = (True, True) if compacted else _sampled(cluster, topic)
+            joint = Joint(project, cluster, topic, decoder, database, filling, compacted, keyed, has_holes)
             _Handover(joint, leads=not attempt).run(folder.name, files)
             break
     return filling.result
+
+
+def _sampled(cluster: Cluster, topic: Topic) -> tuple[bool, bool]:
+    """By its last records: whether the topic has keys, and whether it may have offsets without a value."""
+    oldest, ends = cluster.offsets(topic, "oldest"), cluster.offsets(topic, "stable")
+    spans = {number: range(oldest[number], end)[-_SAMPLE:] for number, end in ends.items()}
+    batches = list(map(to_arrow, scan(cluster, topic.name, spans)))
+    keys, values = (sum(len(each) - each[part].null_count for each in batches) for part in ("_key", "value"))
+    return keys > 0, not 0 < values == sum(map(len, spans.values()))
 
 
 class _Handover:
@@ -157,8 +169,8 @@ class _Handover:
             )
         if partition.estimated:
             yield (
-                f"The files with offsets {_spans(partition.estimated)} of {place} have no row for some offsets of "
-                "their ranges. All their rows are stored, but `_offset` is an estimate there."
+                f"The files with offsets {_spans(partition.estimated)} of {place} do not tell each row's offset. "
+                "All their rows are stored, but `_offset` is an estimate there."
             )
         if partition.doubtful:
             yield (

@@ -11,6 +11,8 @@ from reservoir.backfill.converting import Converter, Part
 from reservoir.errors import ReservoirError
 from reservoir.lake.rows import Rows
 
+_SLACK = 10_000  # offsets
+
 
 @dataclass(frozen=True)
 class SinkFile:
@@ -23,6 +25,10 @@ class SinkFile:
     first: int
     last: int | None  # inclusive. The S3 sink's names do not tell
     batches: Callable[[pa.Schema], Iterator[Part]]
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
 
     def digest(self) -> str:
         return hashlib.sha256(f"{self.name.rpartition('/')[2]} {self.size}".encode()).hexdigest()
@@ -74,20 +80,31 @@ class Stretch:
     start: int
     stop: int
     pieces: list[Piece] = field(default_factory=list)
-    next_start: int | None = None
+    following: SinkFile | None = None
 
     @property
-    def reach(self) -> int:
-        """No record of its files lies here or beyond."""
-        if self.pieces[-1].file.last is not None:
-            return self.stop
-        # Each record may have had a transaction, and so a marker, of its own.
-        return self.next_start or self.stop + 2 * (self.stop - self.start)
+    def is_open(self) -> bool:
+        """Whether the names leave the last offsets untold."""
+        return self.pieces[-1].file.last is None
 
-    def is_exact(self, piece: Piece) -> bool:
+    @property
+    def room(self) -> int:
+        """Its rows may be given the offsets below this."""
+        return self.following.first if self.is_open and self.following else self.stop
+
+    def reach(self, has_holes: bool) -> int:
+        """No record of its files lies here or beyond. `has_holes` if the topic has offsets without a value."""
+        if not (self.is_open and has_holes):
+            return self.stop
+        if self.following and [piece.file.folder for piece in self.pieces] == [self.following.folder]:
+            return self.following.first
+        # Each record may have had a marker of its own, and the next stretch may be dealt in among them.
+        return self.stop + 2 * (self.stop - self.start) + _SLACK
+
+    def is_exact(self, piece: Piece, has_holes: bool) -> bool:
         """Whether the file has a row for each offset of its range, so that every row's offset is known."""
-        if piece.file.last is None:
-            return len(self.pieces) == 1 and self.next_start == self.stop
+        if self.is_open:
+            return len(self.pieces) == 1 and self.reach(has_holes) == self.stop
         return piece.count == piece.stop - piece.file.first
 
 
@@ -97,7 +114,7 @@ def stretches(pieces: Iterable[Piece]) -> Iterator[Stretch]:
     for piece in pieces:
         first = piece.file.first
         if current and first >= current.stop:
-            current.next_start = first
+            current.following = piece.file
             yield current
             current = None
         if current is None:

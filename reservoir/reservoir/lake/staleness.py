@@ -51,6 +51,6 @@ def warning(lake: Lake, head: Snapshot) -> str | None:
     if not (source := stale_by(lake, head)):
         return None
     return (
-        f"Table {head.name} may be out of date: rows of {source} were deleted or rewound, and its job has not "
-        f"recomputed it. `reservoir table recompute {source}` does so, or names the remedy."
+        f"Table {head.name} may be out of date: rows of {source} were deleted, rewound or backfilled, and its "
+        f"job has not recomputed it. `reservoir table recompute {source}` does so, or names the remedy."
     )
