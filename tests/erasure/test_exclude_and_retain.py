@@ -42,6 +42,7 @@ def test_excluded_fields_reach_no_file_tail_key_or_reject(make_project):
         (n, [{"kind": "debit"}]) for n in (1, 2)
     ]
     assert files_with(feed.project, SECRET) == []
+    assert "ssn" not in run_cli(feed.project.root, "table", "show", feed.table, "--json").stdout
     assert replay(feed.project, feed.table).still_rejected == 1
     assert verify(feed.project, feed.table).ok
 

@@ -312,3 +312,28 @@ def test_a_value_that_others_hold_too_is_told_and_their_rows_stay(offline_projec
 
     assert rows(project, "log") == [(BOB, [ADA])]
     assert "Other rows of t hold a value" in done.not_reached[0]
+
+
+def test_a_date_in_the_condition_identifies_nobody(offline_project):
+    project = offline_project
+    fill(project, "t", born=[day(0).date(), day(1).date()], who=["Zoë O'Hara", "Bob"])
+    (log := project.state.folder("logs") / "jobs.log").write_text("2024-01-01 name = 'Zoë O''Hara'")
+
+    erase(project, "born = '2024-01-01'")
+
+    assert log.read_text() == f"2024-01-01 name = '{'*' * 12}'"
+
+
+def test_a_jobs_own_table_is_purged_in_versions_of_other_columns(offline_project):
+    project = offline_project
+    people(project)
+    versions = []
+    for columns in ("email, id, city", "id::VARCHAR AS id, email"):
+        succeed(project, write_job(project, f"steps:\n  s: {{sql: 'SELECT {columns} FROM t', into: copy}}"))
+        versions.append(project.lake.existing("copy").version)
+
+    done = erase(project, table="copy")
+
+    assert (done.rows, done.in_old_versions) == (2, 2)
+    assert [path for path in files_with(project, ADA) if not path.startswith("lake/t/")] == []
+    assert [len(values(project, f"FROM copy AT (VERSION => {each})")) for each in versions] == [3, 3]

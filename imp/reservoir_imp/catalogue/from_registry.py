@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from reservoir.access.principal import OWNER
+from reservoir.erasure.excluding import is_excluded
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lake.columns import merge
 from reservoir.naming import persisted_topics, table_of
@@ -77,8 +78,11 @@ def _announced(project: Project, topic: str) -> Listed:
 
 def _versions(project: Project, subject: str) -> Iterator[SchemaVersion]:
     before: dict[str, str] = {}
+    table = table_of(project.settings, subject.removesuffix("-value"))
     for version, schema in project.registry.versions(subject).items():
-        _, _, after = _outline(schema)
+        after = {
+            path: kind for path, kind in _outline(schema)[2].items() if not is_excluded(project, table, path)
+        }
         yield SchemaVersion(version, schema_changes(before, after), schema_id=schema.id)
         before = after
 

@@ -12,7 +12,7 @@ from reservoir.erasure.live_rows import remove_rejects, remove_rows, store_tail
 from reservoir.erasure.old_versions import cut_from_history, drop_history
 from reservoir.erasure.rewriters import outwait_rewriters
 from reservoir.erasure.table_files import Files, Mask, Test, live_paths, places
-from reservoir.erasure.traces import KeyTest, Traces, among, mentioning
+from reservoir.erasure.traces import RAW_KEYS, KeyTest, Traces, among, mentioning
 from reservoir.errors import ReservoirError
 from reservoir.jobs.streaming.tables import side_name
 from reservoir.lake.rows import POSITION
@@ -216,11 +216,10 @@ def reject_test(traces: Traces) -> Test:
     keys, values = pa.array(traces.record_keys, pa.binary()), traces.telling()
 
     def test(rows: pa.Table) -> Mask:
-        found = mentioning(
-            rows.select([name for name in rows.column_names if name in ("value", "_key")]), values
-        )
-        for name in ("_key", "_key__field"):  # a job's table keeps it under the second name
-            if name in rows.column_names:
+        raw = [name for name in rows.column_names if name in ("value", *RAW_KEYS)]
+        found = mentioning(rows.select(raw), values)
+        for name in RAW_KEYS:
+            if name in raw:
                 found |= among(rows[name], keys)
         return found
 

@@ -156,6 +156,12 @@ class Exclusion:
         return kind, with_fields(values, children, kind) if fields and values is not None else None
 
 
+def is_excluded(project: Project, table: str, path: str) -> bool:
+    """Whether a schema's field, such as `cards.number`, is or lies in an excluded one."""
+    names = (name.removesuffix(OPTIONAL).lower() for name in table_settings(project.settings, table).exclude)
+    return any(f"{path.lower()}.".startswith(f"{form}.") for name in names for form in _forms(name))
+
+
 def proven_names(
     project: Project, table: str, stored: tuple[str, ...], rows: Iterable[Rows]
 ) -> tuple[str, ...]:

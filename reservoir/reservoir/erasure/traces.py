@@ -1,7 +1,7 @@
 """The values by which purged rows are known outside their table, and tests that find them in other rows."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,9 @@ from reservoir.lake.periods import Numbers
 from reservoir.lake.types import entries
 
 MOST_SEARCHED = 2000  # values, in free text
-_IN_ONE_PATTERN = 200
+_LONGEST_SEARCHED = 256
+_IN_ONE_PATTERN = 100
+RAW_KEYS = ("_key", "_key__field")  # a job's table of rejects has the second name
 _AMBIGUOUS = "id"  # a table that is joined from several may have taken it from any
 
 
@@ -41,11 +43,16 @@ class Traces(Struct):
 
     def telling(self) -> list[str]:
         """What to look for in free text, where a short key would turn up by chance."""
-        keys = (value for values in self.keys.values() for value in values if len(value) >= 5)
-        return sorted({*self.identifiers, *keys})[:MOST_SEARCHED]
+        keys = (value for values in self.keys.values() for value in values)
+        long = (value for value in keys if len(value) >= (7 if value.lstrip("-").isdigit() else 5))
+        return _searchable(sorted({*self.identifiers, *long}))
 
     def all_values(self) -> list[str]:
-        return list(dict.fromkeys([*self.telling(), *sorted(self.texts)]))[:MOST_SEARCHED]
+        return _searchable(dict.fromkeys([*self.telling(), *sorted(self.texts)]))
+
+
+def _searchable(values: Iterable[str]) -> list[str]:
+    return [value for value in values if len(value) <= _LONGEST_SEARCHED][:MOST_SEARCHED]
 
 
 def leaves(rows: pa.Table) -> Iterator[tuple[str, pa.Array, Numbers]]:
@@ -106,7 +113,7 @@ def mentioning(rows: pa.Table, values: Sequence[str]) -> Mask:
     found = np.zeros(len(rows), bool)
     for _, column, at in leaves(rows) if values else ():
         found[at[_containing(column.cast(pa.string()).cast(pa.binary()), values)]] = True
-    for name in ("value", "_key"):
+    for name in ("value", *RAW_KEYS):
         if name in rows.column_names and pa.types.is_binary(rows[name].type):
             found |= _containing(rows[name], values)
     return found
@@ -137,5 +144,5 @@ def finder(values: Sequence[str]) -> re.Pattern[bytes]:
     forms = {form for value in values for form in (value, value.replace("'", "''"), repr(value)[1:-1])}
     forms |= {form.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") for form in forms}
     words = b"|".join(re.escape(form.encode()) for form in sorted(forms, key=len, reverse=True))
-    edge = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=\\x..))"
+    edge = rb"(?:(?<![A-Za-z0-9\\])|(?<=\\[nt])|(?<=\\x..))"
     return re.compile(edge + rb"(?:%b)(?![A-Za-z0-9])" % (words or b"(?!)"), re.IGNORECASE)

@@ -97,6 +97,10 @@ def _trace_values(table: _Versions, traces: Traces, named: Values, title: str) -
     key_fields = {column for key in find(table.columns, KEY_FIELDS) for column, _ in _labels(key.type.fields)}
     values: Values = defaultdict(set, {column: set(named[label]) for column, label in stored.items()})
     words = {value for each in values.values() for value in each if not value.isdigit()}
+    spelt = (key.decode(errors="replace") for key in traces.record_keys)
+    words |= (
+        plain_keys := {key for key in spelt if key.isascii() and key.isprintable() and not key.isdigit()}
+    )
     for rows in table.rows(traces, doomed=True):
         for column, found, _ in leaves(rows):
             is_text = pa.types.is_string(found.type)
@@ -107,7 +111,9 @@ def _trace_values(table: _Versions, traces: Traces, named: Values, title: str) -
             elif is_text or column in stored or column in key_fields:
                 values[column].update(new := found.drop_null().unique().cast(pa.string()).to_pylist())
                 words.update(new if is_text else ())
-    shared, variety = _in_others(table.rows(traces, doomed=False), values, stored.keys())
+    shared, variety = _in_others(
+        table.rows(traces, doomed=False), values | {"_key": plain_keys}, stored.keys()
+    )
     anywhere = {value.lower() for each in shared.values() for value in each}
     # Of `country = 'IS' AND id = 7`, only the id tells people apart.
     telling = {column for column in stored if 2 * variety[column] >= max(variety.values(), default=0)}
@@ -115,7 +121,7 @@ def _trace_values(table: _Versions, traces: Traces, named: Values, title: str) -
         own = values[column] - shared[column] - {""}
         traces.keys |= dict.fromkeys({column, stored.get(column, column)}, own) if own else {}
     traces.texts = {word for word in words if len(word) >= SHORTEST_TEXT and word.lower() not in anywhere}
-    keys = {value for each in traces.keys.values() for value in each}
+    keys = plain_keys.union(*traces.keys.values())
     traces.identifiers = {word for word in traces.texts if word in keys or "@" in word}
     for column in telling:
         if any(value.lower() in anywhere and len(value) >= SHORTEST_TEXT for value in named[stored[column]]):
@@ -146,9 +152,10 @@ def _in_others(
 
 
 def _labels(columns: Columns) -> Iterator[tuple[str, str]]:
-    """The stored and the shown name of each field at any depth, in lower case."""
+    """The stored and the shown name of each text and whole number at any depth, in lower case."""
     for column in columns:
-        yield column.name.lower(), column.label.lower()
+        if column.type.innermost.kind in ("string", "long"):
+            yield column.name.lower(), column.label.lower()
         yield from _labels(column.type.innermost.fields)
 
 
