@@ -25,10 +25,16 @@ class Corpus:
         self._random = np.random.default_rng(7)
         syllables = [first + second for first, second in product("bdfglmnprstv", "aeiou")]
         # Each ends in a `k`, so that no stemmer changes it and none begins another.
-        made = ["".join(some) + "k" for size in (2, 3) for some in islice(product(syllables, repeat=size), VOCABULARY)]
+        made = [
+            "".join(some) + "k"
+            for size in (2, 3)
+            for some in islice(product(syllables, repeat=size), VOCABULARY)
+        ]
         short, long = made[: len(syllables) ** 2], made[len(syllables) ** 2 :]
         self.stop_words = sorted(word for word in STOP_WORDS if len(word) > 1)[:100]
-        self.words = np.array([*self.stop_words, *self._shuffled(short), *self._shuffled(long)][:VOCABULARY], object)
+        self.words = np.array(
+            [*self.stop_words, *self._shuffled(short), *self._shuffled(long)][:VOCABULARY], object
+        )
         self._subjects = self._random.integers(200, 20_000, (SUBJECTS, SUBJECT_WORDS))
         self.ranks = np.array([self._ranks(number) for number in range(documents)], np.int32)
 
@@ -49,7 +55,9 @@ class Corpus:
                 format=format,
                 department=department,
                 summary=" ".join(words[:50]),
-                topics=tuple(Topic(f"subject{(number + step) % SUBJECTS}", 0.8 / 4**step) for step in range(2)),
+                topics=tuple(
+                    Topic(f"subject{(number + step) % SUBJECTS}", 0.8 / 4**step) for step in range(2)
+                ),
                 mentions=tuple(Mention(f"table{table}", 1, ()) for table in set(tables[number])),
             )
 
@@ -81,7 +89,9 @@ class Corpus:
     def _ranks(self, number: int) -> NDArray[np.int32]:
         general = self._zipf(VOCABULARY, (WORDS_A_DOCUMENT,))
         special = self._subjects[number % SUBJECTS][self._zipf(SUBJECT_WORDS, (WORDS_A_DOCUMENT,))]
-        return np.where(self._random.random(WORDS_A_DOCUMENT) < SUBJECT_SHARE, special, general).astype(np.int32)
+        return np.where(self._random.random(WORDS_A_DOCUMENT) < SUBJECT_SHARE, special, general).astype(
+            np.int32
+        )
 
     def _zipf(self, size: int, shape: tuple[int, ...]) -> NDArray[np.int32]:
         return ((size + 1) ** self._random.random(shape)).astype(np.int32) - 1
