@@ -1,5 +1,7 @@
 """What is made from a table needs grants on what it is made from, or a grant of its own."""
 
+import shutil
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -9,12 +11,14 @@ from reservoir.access.jobs import job_allows
 from reservoir.access.owners import add_owner
 from reservoir.access.principal import OWNER
 from reservoir.access.rights import rights_of
+from reservoir.access.traces import names_used
 from reservoir.errors import Forbidden
 from reservoir.jobs.launch import launch
 from reservoir.registry import routes as registry
 from reservoir.web import rule_of
 from reservoir_connectors.rest import connectors, plugins
 from reservoir_console.app import console_app
+from reservoir_console.backfilling import backfill_source
 from topics import make_feed, nested, record_schema
 from vaults import actions, load_rows, write_model
 
@@ -110,6 +114,94 @@ def test_a_job_and_its_table_need_all_that_it_has_ever_read(project, alice):
     add_owner(project, OWNER, "alice", "totals")
     assert job_allows(project, alice.principal, "run", "job")
     assert not job_allows(project, alice.principal, "save", "job")
+
+
+def test_a_jobs_table_needs_every_row_of_the_columns_that_it_has_ever_named(project, alice):
+    steps = """steps:
+      later: {{sql: select * from staff where id > 1}}
+      towns: {{sql: 'select s.city, {} as n from later s group by all order by all', into: towns}}
+    """
+    assert not launch(project, write_job(project, steps.format("count(*)")), progress=False).error
+    for terms in [{"columns": ("city",)}, {"masks": ("id",)}, {"where": "id > 1"}]:
+        alice.gets("staff", **terms)
+        assert refused(alice, "towns")
+    alice.gets("staff", columns=("id", "city"))
+    assert alice.values("select city, n from towns order by 1") == [("Oslo", 1), ("Rome", 1)]
+    assert not job_allows(project, alice.principal, "see", "job")
+
+    for value in ("max(PAY)", "count(*)"):
+        assert not launch(project, write_job(project, steps.format(value)), progress=False).error
+        assert refused(alice, "towns")
+
+
+def test_a_column_that_a_job_took_from_the_tail_counts_though_the_reader_leaves_the_tail_out(make_project):
+    feed = make_feed(make_project)
+    project, alice = feed.project, User(feed.project)
+    feed.send_ids([1])
+    feed.persist()
+    alice.gets(feed.table, columns=("id",))
+    feed.send({"id": 2, "pin": 1234}, schema=record_schema(id="long", pin="long"))
+    job = write_job(project, f"steps: {{one: {{sql: select pin from {feed.table}, into: pins}}}}")
+    assert not launch(project, job, progress=False).error
+
+    for committed in (False, True):
+        with pytest.raises(Forbidden):
+            alice.rows("from pins", committed=committed)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "from staff",
+        "select s from staff s",
+        "select staff.to_json() as j from staff",
+        "select max(columns(*)) from staff",
+        "select #4 as x from staff",
+        "select d from staff s(a, b, c, d)",
+        "select id from staff natural join other",
+        "select id from staff at (version => 1)",
+        "select v from staff unpivot (v for k in (pay))",
+        "select pay.abs() as x from staff",
+        "select id from staff join other using (pay)",
+        "select sum(id) over (order by staff.pay) as x from staff",
+    ],
+)
+def test_no_way_to_take_a_column_is_overlooked(offline_project, sql):
+    names = names_used(write_job(offline_project, f"steps: {{one: {{sql: '{sql}', into: made}}}}"))
+    assert names is None or "pay" in names
+
+
+@pytest.mark.parametrize("source", ["staff", "wages"])
+def test_a_grant_on_a_source_that_was_made_anew_opens_nothing_made_from_the_old_one(project, alice, source):
+    (project.root / "views" / "wages.sql").write_text("select pay from staff")
+    job = write_job(project, f"steps: {{all: {{sql: select pay from {source}, into: copied}}}}")
+    assert not launch(project, job, progress=False).error
+    alice.gets("staff")
+    assert len(alice.rows("from copied")) == 3
+
+    shutil.rmtree(project.root / "data" / "lake" / "staff")
+    load_rows(project, "staff", [{"pay": 1}])
+    alice.gets("staff")
+    assert refused(alice, "copied")
+    assert not job_allows(project, alice.principal, "see", "job")
+
+
+def test_grants_and_owners_hold_while_a_backfilled_table_and_its_topic_become_one(make_project):
+    feed = make_feed(make_project)
+    project, table = feed.project, feed.table
+    early, late, steward = (User(project, name) for name in ("early", "late", "steward"))
+    feed.send_ids([1])
+    early.gets(table, columns=("id",))
+    (project.root / "old.csv").write_text("id\n0\n")
+    backfill_source(project, str(project.root / "old.csv"), table, {})
+    late.gets(f"{table}_current", columns=("id",))
+    add_owner(project, OWNER, "steward", table)
+
+    for _ in range(2):
+        for user in (early, steward):
+            assert user.values(f"select id from {table} order by 1") == [(0,), (1,)]
+        assert rights_of(project, late.principal).reads(f"{table}_current")
+        feed.persist()
 
 
 def test_code_may_have_read_anything_so_its_table_needs_a_grant_of_its_own(project, alice):

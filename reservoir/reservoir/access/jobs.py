@@ -3,7 +3,7 @@
 from typing import Literal
 
 from reservoir.access.claims import claim_on
-from reservoir.access.origins import claimed_work, ever_read_by
+from reservoir.access.origins import claimed_work
 from reservoir.access.principal import Principal
 from reservoir.access.rights import Rights, rights_of
 from reservoir.errors import Forbidden, ReservoirError
@@ -46,7 +46,7 @@ def _allows(rights: Rights, principal: Principal, deed: Deed, job: str) -> bool:
     project = rights.resources.project
     if deed != "save" and _is_promoted_by(project, principal, job):
         return True
-    if deed == "save" or not (read := ever_read_by(project, job)) or not all(map(rights.whole, read)):
+    if deed == "save" or not rights.reads_sources(job):
         return False
     if deed == "see":
         return True

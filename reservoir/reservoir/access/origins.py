@@ -1,11 +1,15 @@
 """The tables that views and jobs read. Wherever that is not certain, the answer is None."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 import duckdb
 
 from reservoir.access.claims import claim_on, set_claim
+from reservoir.access.resources import Resources
+from reservoir.access.traces import Trace, leave_trace, names_used, traces_of
 from reservoir.errors import ReservoirError
 from reservoir.jobs.loader import job_files, read_job
 from reservoir.jobs.model import Job
@@ -14,6 +18,7 @@ from reservoir.jobs.step_reader import check_query
 from reservoir.jobs.work import Isolated, Sql
 from reservoir.lake.job_tables import folder_name
 from reservoir.lineage import Node, upstream
+from reservoir.naming import REJECTS
 from reservoir.project import Project
 from reservoir.query.statements import PURE_TABLES
 from reservoir.query.trees import nodes
@@ -73,7 +78,12 @@ def claimed_work(project: Project, job: Job) -> Isolated | None:
 
 def note_run(project: Project, job: Job) -> None:
     """Call before each run. What it took from files or code stays in its tables and logs, however it is edited."""
-    if not read_by(job):
+    if read := read_by(job):
+        if not traces_of(project, job.name) and recorded_inputs(project, job.name):
+            leave_trace(project, job.name, Trace({}, None))  # it ran before traces were kept
+        sources = _stored_behind(Resources(project, committed=True), read - set(job.tables))
+        leave_trace(project, job.name, Trace(sources, names_used(job)))
+    else:
         _untraced(project, job.name).touch()
     if not claimed_work(project, job):
         set_claim(project, job.name, None)
@@ -96,6 +106,19 @@ def ever_read_by(project: Project, name: str) -> set[str] | None:
 
 def recorded_inputs(project: Project, job: str) -> list[Node]:
     return [edge.source for edge in upstream(project, Node("job", job)) if edge.target == Node("job", job)]
+
+
+def _stored_behind(resources: Resources, names: Iterable[str]) -> dict[str, str]:
+    """The identity of each stored table that these names read."""
+    found, pending = {}, list(names)
+    for name in pending:  # it grows meanwhile
+        with suppress(ReservoirError):  # the run itself tells what is wrong with a table
+            table = resources.current_of(name) or name.removesuffix(REJECTS)
+            if resources.head(table):
+                found[table] = str(resources.identity(table))
+            elif path := resources.views.get(name):
+                pending += (named_in(view_sql(path)) or frozenset()).difference(pending)
+    return found
 
 
 def _untraced(project: Project, job: str) -> Path:

@@ -23,8 +23,7 @@ def owners_of(project: Project, resource: str) -> list[str]:
             select(owners).where(owners.c.resource == resource, owners.c.owner.not_in(removed))
         ).all()
         admins = store.scalars(select(users.c.name).where(users.c.admin, ~users.c.removed)).all()
-    identity = resources.identity(resource) if rows else None
-    if own := sorted(row.owner for row in rows if row.identity == identity):
+    if own := sorted(row.owner for row in rows if row.identity in resources.identities(resource)):
         return own
     table = resources.current_of(resource)
     return owners_of(project, table) if table else sorted({OWNER.name, *admins})

@@ -1,6 +1,6 @@
 """What the names in grants stand for at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -29,14 +29,14 @@ class Resources:
     """With `committed`, it never contacts Kafka, and so knows no topic that has no table yet."""
 
     def __init__(self, project: Project, committed: bool) -> None:
-        self.project, self._committed = project, committed
+        self.project, self.committed = project, committed
         self._heads: dict[str, Snapshot | None] = {}
         self._types: dict[str, Types] = {}
 
     @cached_property
     def relations(self) -> Relations:
         """Unguarded: it holds every row."""
-        return Relations(self.project, connect(self.project, TOKEN_HOLDER), self._committed, prune=True)
+        return Relations(self.project, connect(self.project, TOKEN_HOLDER), self.committed, prune=True)
 
     @cached_property
     def views(self) -> Mapping[str, Path]:
@@ -78,6 +78,17 @@ class Resources:
             return (found := self.identity(table)) and found + CURRENT
         return self._topic(resource)
 
+    def identities(self, resource: str) -> Iterator[str]:
+        """Each identity that it has had: a backfilled table and its topic become one, whichever came first."""
+        if (found := self.identity(resource)) is not None:
+            yield found
+        if (head := self.head(resource)) and head.facts.topic:
+            yield head.table_id
+            if not head.facts.topic_ids and (topic := self._topic(resource)):
+                yield topic
+        elif table := self.current_of(resource):
+            yield from (each + CURRENT for each in self.identities(table))
+
     def types(self, label: str) -> Types:
         if label not in self._types:
             if reading := self.relations.reading(label):
@@ -105,7 +116,7 @@ class Resources:
 
     def _topic(self, table: str) -> str | None:
         """The id of the topic whose table this will be."""
-        if self._committed or not is_table_name(table):
+        if self.committed or not is_table_name(table):
             return None
         with suppress(StackStopped):
             self.project.kafka_config()  # a stopped stack is found before the Kafka client is loaded

@@ -15,6 +15,7 @@ from reservoir.access.permits import ALL, Permit
 from reservoir.access.principal import Principal
 from reservoir.access.resources import Resources
 from reservoir.access.terms import FOLDER, Grant, is_guard, resource_name
+from reservoir.access.traces import sources_remain, traces_of
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.jobs.sql_text import sql_type
 from reservoir.lake.columns import KEY_FIELDS, SYSTEM_NAMES
@@ -83,7 +84,9 @@ class Rights:
         resource = resource_name(resource)
         if self.everything or not self._owned:
             return self.everything
-        if resource in self._owned and self.resources.identity(resource) in self._owned[resource]:
+        if resource in self._owned and any(
+            each in self._owned[resource] for each in self.resources.identities(resource)
+        ):
             return True
         return bool(table := self.resources.current_of(resource)) and self.owns(str(table))
 
@@ -105,7 +108,7 @@ class Rights:
         return [column for column in columns if _unless_broken(partial(self._is_plain, table, column))]
 
     def names(self) -> list[str]:
-        """The tables and views of which they may read some."""
+        """The tables and views of which they may read some. A view among them may yet need a column they lack."""
         return sorted(filter(self.reads, {*self.resources.relations.names(), *self._held} - self.guards))
 
     def permits(self, table: str) -> list[Permit]:
@@ -135,11 +138,32 @@ class Rights:
             self._opened[view] = bool(named and all(map(self.reads, named)))
         return self._opened[view]
 
+    def reads_sources(self, job: str, by_column: bool = False) -> bool:
+        """Whether they may read all that a job has ever read, or at least the columns that it has named."""
+        read = origins.ever_read_by(self.resources.project, job)
+        if not read or not sources_remain(self.resources, traces := traces_of(self.resources.project, job)):
+            return False
+        if not (by_column and traces) or any(trace.names is None for trace in traces):
+            return all(map(self.whole, read))
+        names = {name for trace in traces for name in trace.names or ()}
+        return all(self.whole(table) or self._reads_named(table, names) for table in read)
+
+    def _reads_named(self, table: str, names: Collection[str]) -> bool:
+        """Only for a table that keeps its columns, or the job may have read one that has since gone."""
+        head = self.resources.head(table)
+        if not head or head.facts.job or all(permit.condition for permit in self.permits(table)):
+            return False
+        if head.facts.topic and self.resources.committed:  # the job may have named a column of the tail
+            return False
+        return all(
+            self._is_plain(table, each) for each in self.resources.types(table) if each.lower() in names
+        )
+
     def _granted(self, table: str) -> list[Permit]:
         own = [
             Permit(grant.types, grant.condition, grant.terms.masks, grant.terms.unrestricted)
             for grant in self._held.get(table, ())
-            if grant.identity == self.resources.identity(table) and not is_guard(table)
+            if grant.identity in self.resources.identities(table) and not is_guard(table)
         ]
         if base := self.resources.current_of(table):
             return [*own, *self._of_current(base)]
@@ -149,10 +173,9 @@ class Rights:
         project = self.resources.project
         read: Collection[str] | None
         if head := self.resources.head(table):
-            if head.facts.job and self._has_made(head.facts.job, table):
-                return True
-            read = origins.ever_read_by(project, head.facts.job) if head.facts.job else None
-        elif table in self.resources.views:
+            job = head.facts.job
+            return bool(job and (self._has_made(job, table) or self.reads_sources(job, by_column=True)))
+        if table in self.resources.views:
             read = self._named_by(table)
         elif provider := provider_of(project, table):
             return all(
