@@ -93,6 +93,30 @@ def configured(project, **settings):
     return open_project(project.root)
 
 
+def test_one_set_of_terms_fits_several_tables_and_renewing_lifts_no_restriction(project):
+    fill(project, "cards", id=[1, 2], number=["11", "22"])
+    ask(project, tables=("people", "cards"))
+
+    def meaning(terms, *tables):
+        return requests.answers_from(project, OWNER, "churn", tables, terms)
+
+    assert meaning(Terms(("ID", "country"), masks=("number",))) == (
+        {"people": Terms(("ID", "country")), "cards": Terms(("ID",), masks=("number",))},
+        [],
+    )
+    with pytest.raises(ReservoirError, match="Did you mean `number`"):
+        meaning(Terms(masks=("numbr",)))
+    for terms in (Terms(("country",)), Terms(where="country = 'FR'")):
+        fitting, [reason] = meaning(terms)
+        assert fitting == {"people": terms} and reason.startswith("cards still waits")
+        with pytest.raises(ReservoirError, match="do not fit cards"):
+            meaning(terms, "people", "cards")
+
+    requests.deny(project, OWNER, "churn", ["cards"])
+    requests.approve(project, OWNER, "churn", fitting)
+    assert meaning(Terms()) == (fitting, [])
+
+
 def test_each_owner_answers_for_their_own_table_and_revoking_the_user_reaches_the_sandbox(project):
     ask(project)
     for who, refusal in ((SCIENTIST, Forbidden), (OTHER, NotFound)):

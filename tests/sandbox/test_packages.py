@@ -5,7 +5,10 @@ import tarfile
 
 import pytest
 
+from reservoir.access.grants import list_grants
+from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
+from reservoir_deploy.sandbox.control import change_packages
 from reservoir_deploy.sandbox.packages import install
 from reservoir_deploy.sandbox.places import Place
 from reservoir_deploy.sandbox.records import get_sandbox
@@ -51,6 +54,17 @@ def test_packages_are_added_to_a_running_sandbox_and_none_of_their_code_runs_out
 
         assert "No module" in inside(project, "lab", "python", "-c", "import words", check=False).stderr
         assert not trace.exists()
+
+
+def test_a_misspelt_package_leaves_the_request_waiting_with_no_grant(wheels, tmp_path):
+    write_wheel(wheels, "words", "1.0", {"words.py": ""})
+    with sandbox_project(tmp_path / "project") as project:
+        with pytest.raises(ReservoirError, match="Could not install wrods"):
+            approved(project, "lab", packages=("wrods",))
+
+        assert get_sandbox(project, "lab").pending == ["orders"]
+        assert list_grants(project, OWNER, "sandbox:lab") == []
+        assert change_packages(project, OWNER, "lab", ["words"], ["wrods"]) == ("words",)
 
 
 def test_the_lock_keeps_versions_when_newer_ones_appear(wheels, offline_project):

@@ -76,7 +76,7 @@ def revoke(project: Project, name: str, resources: list[str], as_json: bool) -> 
     if not ended:
         raise NotFound(
             f"{name} holds no such grant, so nothing changed. If they read it through a group, revoke the "
-            "group's. `reservoir access list` shows the grants."
+            "group's. A sandbox's go by `sandbox:NAME`. `reservoir access list` shows the grants."
         )
     note(f"Revoked {', '.join(each.resource for each in ended)} from {name}.")
     if as_json:

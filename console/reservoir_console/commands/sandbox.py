@@ -75,13 +75,11 @@ def approve(project: Project, name: str, tables: tuple[str, ...], terms: Terms, 
     """Grant all or part of what a sandbox asks for, and start it."""
     from reservoir_deploy.sandbox import requests
 
-    found = requests.find_sandbox(project, OWNER, name)
-    chosen = [table.lower() for table in tables] or found.pending
-    if not chosen and len(found.description.tables) > 1:
-        raise click.UsageError(f"Every table of {name} has its answer. To change one, name it with --table.")
+    answers, waiting = requests.answers_from(project, OWNER, name, [each.lower() for each in tables], terms)
     note(f"Preparing sandbox {name}.")
-    answers = dict.fromkeys(chosen or found.description.tables, terms)
     _tell(project, requests.approve(project, OWNER, name, answers), as_json)
+    for reason in waiting:
+        note(reason)
     note(f"Open it with `reservoir sandbox open {name}`.")
 
 

@@ -59,6 +59,14 @@ def check_runnable(project: Project, description: Description) -> None:
     check_isolation(project)
 
 
+def prepare(project: Project, name: str) -> None:
+    """Install all that the sandbox needs, or say why it could not run. Nothing is started."""
+    get_sandbox(project, name)  # only a known name may become a path
+    with _turn(project, name):
+        check_runnable(project, description := get_sandbox(project, name).description)
+        provision(project, description)
+
+
 def settle(project: Project, name: str) -> None:
     """Provision and start the sandbox, or stop it, as its record says. Returns when that is done."""
     get_sandbox(project, name)  # only a known name may become a path
@@ -149,7 +157,7 @@ def change_packages(
     with _turn(project, name):
         sandbox = get_sandbox(project, name)
         if add:
-            _require_state(sandbox, "approved", "stopped")
+            _require_state(sandbox, "requested", "approved", "stopped")
         asked = {package_name(each): each for each in sandbox.description.packages}
         for each in remove:
             if not asked.pop(package_name(each), None):

@@ -8,14 +8,14 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from reservoir.access import audit
-from reservoir.access.grants import Terms, check_terms, grant, owners_of, revoke
+from reservoir.access.grants import Terms, check_terms, grant, list_grants, owners_of, revoke, spread
 from reservoir.access.principal import OWNER, Principal, require_admin, sandbox_grantee
 from reservoir.access.rights import rights_of
 from reservoir.access.terms import PROJECT, is_guard
 from reservoir.access.users import principal_named
 from reservoir.errors import Forbidden, ReservoirError, suggestion
 from reservoir.project import Project
-from reservoir_deploy.sandbox.control import check_runnable, settle
+from reservoir_deploy.sandbox.control import check_runnable, prepare, settle
 from reservoir_deploy.sandbox.model import Decision, Description, Sandbox, Stage
 from reservoir_deploy.sandbox.notices import notify
 from reservoir_deploy.sandbox.records import (
@@ -67,6 +67,9 @@ def request_sandbox(project: Project, by: Principal, description: Description) -
 def approve(project: Project, by: Principal, name: str, answers: Mapping[str, Terms]) -> Outcome:
     """Grant these tables, in place of any earlier answer, and return once the sandbox runs."""
     sandbox = _answerable(project, by, name, answers)
+    for table, terms in answers.items():
+        check_terms(project, by, table, terms)
+    prepare(project, name)  # a package that cannot be had must leave no grant
     now = _now()
     usual = sandbox.until if sandbox.until and sandbox.until > now else None
     usual = usual or now + timedelta(seconds=sandbox.description.duration)
@@ -75,13 +78,41 @@ def approve(project: Project, by: Principal, name: str, answers: Mapping[str, Te
         raise ReservoirError(
             f"{past[0]:%Y-%m-%d %H:%M:%S} UTC has passed. Give a later end, or deny the request."
         )
-    check_runnable(project, sandbox.description)
-    for table, terms in dated.items():
-        check_terms(project, by, table, terms)
     for table, terms in dated.items():
         grant(project, by, sandbox_grantee(name), table, terms)
     decisions = [Decision(table, True, by.name, now, until=terms.until) for table, terms in dated.items()]
     return _answered(project, by, name, decisions, "approved")
+
+
+def answers_from(
+    project: Project, by: Principal, name: str, tables: Collection[str], terms: Terms
+) -> tuple[dict[str, Terms], list[str]]:
+    """What one set of terms means for these tables, or else for those that wait, and why any goes on waiting.
+
+    With none waiting, an end alone renews what was granted: it never lifts a restriction.
+    """
+    sandbox = find_sandbox(project, by, name)
+    asked = sandbox.description.tables
+    if not (chosen := list(tables) or sandbox.pending):
+        held = [each for each in list_grants(project, by, sandbox_grantee(name)) if each.resource in asked]
+        if held and terms.unrestricted:
+            return {each.resource: replace(each.terms, until=terms.until) for each in held}, []
+        chosen = [each.resource for each in held] or list(asked)
+    _answerable(project, by, name, chosen)
+    if len(chosen) == 1 or terms.unrestricted:
+        return dict.fromkeys(chosen, terms), []
+    answers, reasons = {}, {}
+    for table, own in spread(project, by, chosen, terms).items():
+        try:
+            check_terms(project, by, table, own)
+            answers[table] = own
+        except ReservoirError as error:
+            if tables or not sandbox.pending:
+                raise ReservoirError(f"The terms do not fit {table}. Answer for it alone. {error}") from None
+            reasons[table] = f"{table} still waits, since the terms do not fit it. {error}"
+    if not answers:
+        raise ReservoirError(" ".join(reasons.values()))
+    return answers, list(reasons.values())
 
 
 def deny(project: Project, by: Principal, name: str, tables: Collection[str], reason: str = "") -> Outcome:

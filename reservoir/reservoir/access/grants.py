@@ -19,7 +19,17 @@ from reservoir.project import Project
 from reservoir.store.database import reading, transaction
 from reservoir.store.tables import grants
 
-__all__ = ["Grant", "Terms", "check_terms", "described", "grant", "list_grants", "owners_of", "revoke"]
+__all__ = [
+    "Grant",
+    "Terms",
+    "check_terms",
+    "described",
+    "grant",
+    "list_grants",
+    "owners_of",
+    "revoke",
+    "spread",
+]
 
 _RAW = ("_key", "_headers", KEY_FIELDS)  # they may repeat any column
 
@@ -39,6 +49,26 @@ def grant(project: Project, by: Principal, grantee: str, resource: str, terms: T
 def check_terms(project: Project, by: Principal, resource: str, terms: Terms) -> None:
     """Raise as `grant` would, and store nothing."""
     _drafted(project, by, "", resource, terms)
+
+
+def spread(project: Project, by: Principal, tables: Iterable[str], terms: Terms) -> dict[str, Terms]:
+    """The terms for each of several tables, with those of the named columns that it has. Each must be in one."""
+    resources = rights_of(project, by).resources
+    has = {table: {column.lower() for column in resources.types(table)} for table in tables}
+    known = set().union(*has.values())
+    for word in (*(terms.columns or ()), *terms.masks):
+        if word.lower() not in known:
+            raise ReservoirError(f"None of {', '.join(has)} has a column {word!r}.{suggestion(word, known)}")
+
+    def within(table: str, words: Iterable[str]) -> tuple[str, ...]:
+        return tuple(word for word in words if word.lower() in has[table])
+
+    return {
+        table: msgspec.structs.replace(
+            terms, columns=terms.columns and within(table, terms.columns), masks=within(table, terms.masks)
+        )
+        for table in has
+    }
 
 
 def revoke(project: Project, by: Principal, grantee: str, resource: str | None = None) -> list[Grant]:
