@@ -123,8 +123,8 @@ def _parse(keys: Mapping[str, str], secrets: set[str]) -> Config:
         faults,
         common=partial(common.parse, {key: keys[key] for key in keys if key in common}),
         settings=partial(connector_type.parse, {key: keys[key] for key in keys if key in own}),
-        key_converter=partial(parse_converter, keys, "key"),
-        value_converter=partial(parse_converter, keys, "value"),
+        key_converter=partial(parse_converter, keys, "key", is_sink),
+        value_converter=partial(parse_converter, keys, "value", is_sink),
         chain=partial(parse_chain, keys),
     )
     ignored = {

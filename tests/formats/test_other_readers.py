@@ -2,11 +2,12 @@
 
 import pytest
 
-from converter_cases import converter, decode, outcomes
+from converter_cases import decode, outcomes
 from formats_support import as_json, as_protobuf, message_class, object_of, proto3
 from reservoir.access.principal import OWNER
 from reservoir.project import open_project
 from reservoir.upkeep.rejects import replay
+from reservoir_connectors.converters.choice import parse_converter
 from reservoir_imp.catalogue.tables import describe_table
 from streams import Stream
 from support import unique
@@ -22,12 +23,15 @@ def in_json(feed, **fields):
     return as_json(feed, fields, object_of(**dict.fromkeys(fields, "integer")))
 
 
-@pytest.mark.parametrize("encode", [in_protobuf, in_json])
-def test_a_sinks_default_converter_reads_them(make_project, encode):
+@pytest.mark.parametrize(
+    ("encode", "name"), [(in_protobuf, "Protobuf"), (in_json, "JsonSchema"), (in_json, "Avro")]
+)
+def test_a_sinks_converter_reads_them(make_project, encode, name):
     feed = make_feed(make_project)
     message = encode(feed, id=300)
+    choice = parse_converter({"value.converter": name}, "value", is_sink=True)
 
-    good, null, bad = outcomes(decode(converter("Avro", feed.project), message, None, message[:-1]))
+    good, null, bad = outcomes(decode(choice.open(feed.project), message, None, message[:-1]))
 
     assert (good, null) == ({"id": 300}, None)
     assert "Cannot read the" in str(bad)

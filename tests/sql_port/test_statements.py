@@ -5,6 +5,7 @@ import psycopg
 import pytest
 
 from reservoir.access.audit import read_audit
+from reservoir.access.grants import revoke
 from reservoir.access.principal import OWNER
 from sql_clients import connect, serving
 from support import wait_until
@@ -60,7 +61,7 @@ def test_the_tail_is_read_too(make_project):
         ("select * into t from staff", "25006"),
         ("with t as (select 1) delete from staff", "25006"),
         ("copy staff from stdin", "25006"),
-        ("set time zone 'Asia/Tokyo'", "0A000"),
+        ("set time zone 'Asia/Nowhere'", "22023"),
         ("set role owner", "0A000"),
         ("show nothing", "42704"),
         ("fetch 1 from nothing", "34000"),
@@ -104,6 +105,42 @@ def test_idioms_of_postgresql_mean_the_same(alice, link):
             "name",
         )
     ]
+
+
+def test_null_sorts_and_like_escapes_as_in_postgresql(link):
+    assert link.execute("select * from (values (1), (null)) t(a) order by a desc").fetchall() == [
+        (None,),
+        (1,),
+    ]
+    sql = r"select 'a_b' like 'a\_b', 'axb' like %s, 'a_b' ilike %s"
+    assert link.execute(sql, [r"a\_b", r"A\_B"]).fetchone() == (True, False, True)
+
+
+@pytest.mark.parametrize("who", ["owner", "user"])
+def test_days_and_instants_follow_the_connections_zone(port, alice, who):
+    sql = """select "at", hour("at"), date_trunc('day', "at") from kinds where "at" >= '2024-02-29 17:00'"""
+    with connect(port.owner if who == "owner" else alice.url, options="-c TimeZone=asia/kolkata") as link:
+        found = link.execute(sql).pgresult
+        assert [found.get_value(0, at) for at in range(3)] == [
+            b"2024-02-29 18:00:00+05:30",
+            b"18",
+            b"2024-02-29 00:00:00+05:30",
+        ]
+        link.execute("set time zone -8")
+        assert link.execute('select hour("at") from kinds').fetchone() == (4,)
+        link.execute("set time zone 'UTC'")
+        assert link.execute(sql).fetchall() == []
+
+
+def test_a_cursor_ends_with_a_grant(port):
+    user = port.new_user(staff={})
+    with connect(user.url) as link:
+        link.execute("declare c cursor with hold for select id from staff; fetch 1 from c")
+        user.gets("kinds")
+        assert len(link.execute("fetch 1 from c").fetchall()) == 1
+        revoke(port.project, OWNER, user.name, "staff")
+
+        assert state_of(link, "fetch 1 from c") == "42501"
 
 
 def test_settings_follow_their_transaction(link):

@@ -76,7 +76,9 @@ class AvroConverter(Converter):
         if self._wary:
             # Ids mean nothing across registries, and bytes often decode under a stranger's schema.
             subject = self._settings.subject(self._side, topic, reader.name or topic)
-            if subject not in self._registry.subjects_of(schema_id):
+            # Only Avro's reader tells its record's name, which two of the strategies need.
+            is_known = schema.kind == "AVRO" or subject == f"{topic}-{self._side}"
+            if is_known and subject not in self._registry.subjects_of(schema_id):
                 return f"The registry's schema {schema_id} is not one of {subject}. {_WRONG_REGISTRY}"
         return self._readers.setdefault((topic, schema_id), reader)
 

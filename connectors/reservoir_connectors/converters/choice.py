@@ -10,6 +10,7 @@ from reservoir_connectors.converters.settings import (
     AVRO_KEYS,
     JSON_KEYS,
     NO_KEYS,
+    READING_KEYS,
     STRING_KEYS,
     Side,
 )
@@ -22,6 +23,10 @@ AVRO = "io.confluent.connect.avro.AvroConverter"
 JSON = "org.apache.kafka.connect.json.JsonConverter"
 STRING = "org.apache.kafka.connect.storage.StringConverter"
 BYTES = "org.apache.kafka.connect.converters.ByteArrayConverter"
+_FOR_SINKS = (
+    "io.confluent.connect.protobuf.ProtobufConverter",
+    "io.confluent.connect.json.JsonSchemaConverter",
+)
 _NUMBERS = {
     f"org.apache.kafka.connect.converters.{name}Converter": kind
     for name, kind in [
@@ -35,11 +40,11 @@ _NUMBERS = {
 }
 CONVERTERS: dict[str, Keys[Any]] = {
     AVRO: AVRO_KEYS,
+    **dict.fromkeys(_FOR_SINKS, READING_KEYS),
     JSON: JSON_KEYS,
     STRING: STRING_KEYS,
     **dict.fromkeys([BYTES, *_NUMBERS], NO_KEYS),
 }
-_UNSUPPORTED = ("ProtobufConverter", "JsonSchemaConverter")
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Choice:
 
     def open(self, project: "Project") -> "Converter":
         """A new converter, for one task."""
-        if self.class_name == AVRO:
+        if self.class_name in (AVRO, *_FOR_SINKS):
             from reservoir_connectors.converters.avro import AvroConverter
 
             wary = f"{self.side}.converter.schema.registry.url" in self.ignored
@@ -67,10 +72,13 @@ class Choice:
         return simple.StringConverter(self.settings) if self.class_name == STRING else simple.BytesConverter()
 
 
-def parse_converter(keys: Mapping[str, str], side: Side) -> Choice:
+def parse_converter(keys: Mapping[str, str], side: Side, is_sink: bool = False) -> Choice:
     """Read `<side>.converter` and the keys under it from a whole config. Raises `BadKeys`."""
     prefix = f"{side}.converter."
     class_name = _class_name(f"{side}.converter", keys.get(f"{side}.converter", "").strip() or AVRO)
+    if class_name in _FOR_SINKS and not is_sink:
+        remedy = "Write Avro or JSON instead, or pass the records on unread with ByteArrayConverter."
+        raise BadKeys({f"{side}.converter": f"is {class_name}, which only a sink can use. {remedy}"})
     own = {name.removeprefix(prefix): value for name, value in keys.items() if name.startswith(prefix)}
     try:
         settings = CONVERTERS[class_name].parse(own)
@@ -89,11 +97,5 @@ def _class_name(key: str, written: str) -> str:
     ):
         return found
     last = written.rpartition(".")[2]
-    if last in _UNSUPPORTED or f"{last}Converter" in _UNSUPPORTED:
-        remedy = (
-            " In a sink, use AvroConverter, which also reads Protobuf and JSON Schema. A source can write neither."
-            " Write Avro or JSON instead, or pass the records on unread with ByteArrayConverter."
-        )
-    else:
-        remedy = suggestion(last, simple) or f" Use one of {', '.join(simple)}."
+    remedy = suggestion(last, simple) or f" Use one of {', '.join(simple)}."
     raise BadKeys({key: f"is {written}, which Reservoir does not have.{remedy}"})

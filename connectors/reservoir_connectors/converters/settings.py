@@ -27,6 +27,9 @@ _LEFT_OVER = (
     "enhanced.avro.schema.support",
     *_REGISTRY_CLIENT,
 )
+_RULES = {
+    "rule.*": "data contract rules, such as field encryption, are not run. Remove the key, or use MaskField."
+}
 
 
 @dataclass(frozen=True)
@@ -107,9 +110,19 @@ AVRO_KEYS = Keys(
         "*.schema.id.serializer": "io.confluent.kafka.serializers.schema.id.PrefixSchemaIdSerializer",
         "*.schema.id.deserializer": "io.confluent.kafka.serializers.schema.id.PrefixSchemaIdDeserializer",
     },
-    refused={
-        "rule.*": "data contract rules, such as field encryption, are not run. Remove the key, or use MaskField."
-    },
+    refused=_RULES,
+)
+# For Protobuf and JSON Schema. Values are read as a table's are, whatever these say.
+READING_KEYS = Keys(
+    AvroSettings,
+    ignored=(
+        *_LEFT_OVER,
+        *("use.latest.version", "*.compatibility.strict", "latest.cache.*", "schemas.cache.*"),
+        *("normalize.schemas", "connect.meta.data", "enhanced.protobuf.schema.support"),
+        *("reference.subject.name.strategy", "skip.known.types", "json.write.dates.iso8601"),
+    ),
+    only={"use.schema.id": "-1", "json.fail.invalid.schema": "false", "wrapper.for.raw.primitives": "true"},
+    refused=_RULES,
 )
 JSON_KEYS = Keys(JsonSettings, ignored=(*_LEFT_OVER, "schemas.cache.size"))
 STRING_KEYS = Keys(StringSettings, ignored=_LEFT_OVER)

@@ -75,6 +75,14 @@ class Rights:
         """What their grants name, whether it still exists or not."""
         return frozenset(self._held)
 
+    def keeps(self, earlier: "Rights") -> bool:
+        """Whether they still have every grant and ownership that they had then."""
+        return self.everything or (
+            not earlier.everything
+            and all(each in self._held.get(key, ()) for key, held in earlier._held.items() for each in held)
+            and earlier._owned.keys() <= self._owned.keys()
+        )
+
     @cached_property
     def owned(self) -> frozenset[str]:
         """What they were made an owner of. It does not list what `everything` adds."""

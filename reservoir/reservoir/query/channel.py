@@ -38,6 +38,7 @@ class Run(_Message, frozen=True):
     sql: str
     limit: int | None
     seconds: float
+    zone: str = "UTC"
 
 
 class AskNames(_Message, frozen=True):

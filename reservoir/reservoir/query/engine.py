@@ -30,6 +30,7 @@ def run_query(
     engine: str = "duckdb",
     limit: int | None = None,
     cancel: Event | None = None,
+    zone: str = "UTC",
 ) -> AbstractContextManager[Result]:
     """The result of the last statement under the principal's grants, cut to `limit` rows.
 
@@ -37,13 +38,13 @@ def run_query(
     """
     if re.search("[\ud800-\udfff]", sql):
         raise ReservoirError("The query holds half of a surrogate pair, which is not text. Send it as UTF-8.")
-    if principal.unlimited:
+    if principal.unlimited and zone == "UTC":  # the guard keeps views, and their hashes, out of another zone
         return _run_here(project, sql, principal, committed, is_spark(engine), limit, cancel)
     if is_spark(engine):
         raise Forbidden("Only an administrator may run SQL on Spark. Use the engine duckdb.")
     from reservoir.query.guarded import run_guarded
 
-    return run_guarded(project, sql, principal, committed, limit, cancel)
+    return run_guarded(project, sql, principal, committed, limit, cancel, zone)
 
 
 def is_spark(engine: str) -> bool:

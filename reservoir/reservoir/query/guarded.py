@@ -26,17 +26,23 @@ _MISSING_COLUMN = re.compile(r'(?:Referenced column|column named|Column|Referenc
 
 @contextmanager
 def run_guarded(
-    project: Project, sql: str, principal: Principal, committed: bool, limit: int | None, cancel: Event | None
+    project: Project,
+    sql: str,
+    principal: Principal,
+    committed: bool,
+    limit: int | None,
+    cancel: Event | None,
+    zone: str = "UTC",
 ) -> Iterator["GuardedResult"]:
     settings = project.settings.access
-    seconds = settings.long_query_time if principal.sandbox else settings.query_time
+    seconds = settings.long_query_time if principal.sandbox or principal.unlimited else settings.query_time
     with (
         WORKERS.lend((project.root, principal.name, principal.sandbox), settings) as worker,
         closing(Guard(project, principal, sql, committed)) as guard,  # after the wait, so grants are fresh
     ):
         exchange = _Exchange(worker, guard, settings)
         with time_limit(seconds, exchange.stop, cancel):
-            yield GuardedResult(guard, exchange, channel.Run(sql, limit, float(seconds)))
+            yield GuardedResult(guard, exchange, channel.Run(sql, limit, float(seconds), zone))
 
 
 class GuardedResult:

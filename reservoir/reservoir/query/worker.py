@@ -20,7 +20,7 @@ import pyarrow as pa
 from reservoir.errors import ReservoirError
 from reservoir.query import channel, pruning, statements
 from reservoir.query.channel import Channel, Message, for_arrow
-from reservoir.query.sql import listed, name
+from reservoir.query.sql import listed, name, text
 from reservoir.query.time_travel import without_at
 from reservoir.query.trees import written
 
@@ -53,7 +53,8 @@ def _confined(memory: int) -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(config=statements.NOTHING_FETCHED | settings)
     database.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; "
-        "SET allowed_configs = ['disabled_optimizers', 'enable_progress_bar']; SET lock_configuration = true"
+        "SET allowed_configs = ['disabled_optimizers', 'enable_progress_bar', 'TimeZone']; "
+        "SET lock_configuration = true"
     )
     with database.cursor() as cursor:  # whatever DuckDB imports on first use, it must import now
         cursor.register("rows", _Rows(pa.schema([("a", pa.int64())]), lambda: iter(())))
@@ -108,7 +109,7 @@ class _Query:
 
     def _run(self, order: channel.Run) -> Message:
         database = self._database
-        database.execute("SET enable_progress_bar = false; BEGIN")
+        database.execute(f"SET enable_progress_bar = false; SET SESSION TimeZone = {text(order.zone)}; BEGIN")
         statements.statements_in(database, order.sql)
         plain = _PLAIN.fullmatch(written(database, statements.require_reading(database, order.sql)))
         lists = statements.LISTS_TABLES.search(order.sql)
@@ -188,7 +189,8 @@ class _Query:
         def batches() -> Iterator[pa.RecordBatch]:
             answer, rows = self._ask(channel.Open(scan := next(self._scans), label, used, filters))
             while isinstance(answer, channel.Rows):
-                yield from rows.rename_columns(schema.names).to_batches()
+                rows = rows.rename_columns(schema.names)  # they come in UTC, whatever the query's zone
+                yield from (rows if rows.schema == schema else rows.cast(schema)).to_batches()
                 answer, rows = self._ask(channel.Next(scan))
 
         self._database.register(source := f"rows of {label}", _Rows(schema, batches))

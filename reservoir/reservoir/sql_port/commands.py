@@ -184,7 +184,8 @@ def _declare(session: Session, call: Call) -> str:
 
 def _move(session: Session, call: Call) -> str:
     cursor, count = fetched(session, call.tokens)
-    portal = cursor.portal
+    if portal := cursor.portal:
+        session.require_rights(portal)
     return f"MOVE {sum(map(len, portal.rows(count, [False] * len(portal.columns)))) if portal else 0}"
 
 

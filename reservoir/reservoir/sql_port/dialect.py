@@ -44,7 +44,9 @@ def for_duckdb(tokens: Tokens, database: str) -> Tokens:
         token.name == "public" and at(tokens, index + 1).word != "." for index, token in enumerate(tokens)
     )
     tokens = _rewritten(tokens, lambda tokens, index: _public(tokens, index, database, own))
-    return _rewritten(_rewritten(_rewritten(tokens, _literal), _cast), _to_char)
+    for replacement in (_literal, _cast, _to_char, _descending, _like):
+        tokens = _rewritten(tokens, replacement)
+    return tokens
 
 
 def lone_constant(tokens: Tokens) -> pa.Array | None:
@@ -139,6 +141,26 @@ def _public(tokens: Tokens, index: int, database: str, own: bool) -> _Replacemen
         and (not own or before in ("from", "join") or names[3:] == ["."])
     ):
         return 1, "main"
+    return None
+
+
+def _descending(tokens: Tokens, index: int) -> _Replacement:
+    """PostgreSQL sorts null as the greatest value."""
+    before, after = at(tokens, index - 1).word, at(tokens, index + 1).word
+    if tokens[index].word == "desc" and before not in ("", "(", ".", "as") and after != "nulls":
+        return 1, f"{tokens[index].text} NULLS FIRST"
+    return None
+
+
+def _like(tokens: Tokens, index: int) -> _Replacement:
+    """In PostgreSQL a backslash escapes, unless the query names another character."""
+    token, after = tokens[index], at(tokens, index + 1).word
+    if (
+        at(tokens, index - 1).word in ("like", "ilike")
+        and (token.parameter or "\\" in (token.string or ""))
+        and after not in ("escape", "||", "::", "collate")
+    ):
+        return 1, f"{token.text} ESCAPE '\\'"
     return None
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from reservoir.arrays import present
 from reservoir.query.formats import as_text
+from reservoir.query.sql import text
 from reservoir.query.statements import NOTHING_FETCHED
 from reservoir.sql_port.types import Sent
 
@@ -81,6 +82,8 @@ def _text(column: pa.Array, sent: Sent) -> pa.Array:
             if pc.all(pc.is_finite(column)).as_py():
                 return texts
             return pc.replace_substring(pc.replace_substring(texts, "inf", "Infinity"), "nan", "NaN")
+        case "timestamptz" if sent.zone != "UTC":
+            return _in_zone(column, sent)
         case "date" | "timestamp" | "timestamptz":
             return _moments_as_text(column, sent)
         case "time":
@@ -96,6 +99,19 @@ def _text(column: pa.Array, sent: Sent) -> pa.Array:
             return _computed(column, r"'\x' || lower(hex(v))")
     value = f"CAST(v AS {sent.source})"
     return _computed(column, as_text(value, sent.source) if sent.kind.name == "json" else f"{value}::VARCHAR")
+
+
+def _in_zone(column: pa.Array, sent: Sent) -> pa.Array:
+    """An instant whose offset is not whole minutes, as before standard time, stays in UTC."""
+    local = f"timezone({text(sent.zone)}, v)"
+    offset = f"((epoch_us({local}) - epoch_us(v)) // 1000000)"
+    texts = _computed(
+        _in_microseconds(column, pa.timestamp("us", "UTC")),
+        f"CASE WHEN v BETWEEN '1600-01-01' AND '9999-01-01' THEN CASE WHEN {offset} % 60 = 0 THEN {local}::VARCHAR "
+        f"|| regexp_replace(printf('%s%02d:%02d', if({offset} < 0, '-', '+'), abs({offset}) // 3600, "
+        f"abs({offset}) // 60 % 60), ':00$', '') END END",
+    )
+    return pc.coalesce(texts.cast(_BYTES), _moments_as_text(column, sent).cast(_BYTES))
 
 
 def _moments_as_text(column: pa.Array, sent: Sent) -> pa.Array:

@@ -1,10 +1,12 @@
 """A portal is a statement with its parameters, and what is left of its rows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import pyarrow as pa
 
+from reservoir.access.rights import Rights
 from reservoir.sql_port.encoding import NO_ROWS, Rows, encode
 from reservoir.sql_port.failures import Refusal
 from reservoir.sql_port.spool import Spool
@@ -16,7 +18,10 @@ _STEP_ROWS, _STEP_BYTES = 16_384, 8 * 2**20  # encoded at once
 class Portal:
     """Its rows come from a query, or are a table of text and integers."""
 
-    def __init__(self, source: Spool | pa.Table, names: Sequence[str | None] = ()) -> None:
+    def __init__(
+        self, source: Spool | pa.Table, names: Sequence[str | None] = (), rights: Rights | None = None
+    ) -> None:
+        self.rights = rights  # under which the query began
         self._spool = source if isinstance(source, Spool) else None
         self._table = None if isinstance(source, Spool) else source
         self._batch = self._table.to_batches()[0] if self._table else None
@@ -36,7 +41,10 @@ class Portal:
         assert self._spool
         columns = self._spool.columns()
         names = self._names if len(self._names) == len(columns) else [None] * len(columns)
-        return [(name or own, sent_as(kind)) for name, (own, kind) in zip(names, columns, strict=True)]
+        return [
+            (name or own, replace(sent_as(kind), zone=self._spool.zone))
+            for name, (own, kind) in zip(names, columns, strict=True)
+        ]
 
     def take_notes(self) -> list[str]:
         notes = self._spool.notes if self._spool else []

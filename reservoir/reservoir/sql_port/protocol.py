@@ -198,7 +198,7 @@ class Conversation:
     def _send_rows(self, portal: Portal, most: int | None, binary: Sequence[bool]) -> int:
         count = 0
         for rows in portal.rows(most, binary):
-            self._session.principal()
+            self._session.require_rights(portal)
             self._session.check()
             self._wire.send(rows.messages())
             count += len(rows)

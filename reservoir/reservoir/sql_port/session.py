@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from reservoir.access.principal import Principal
+from reservoir.access.rights import rights_of
 from reservoir.access.tokens import principal_of
 from reservoir.project import Project
 from reservoir.sql_port import dialect
@@ -78,6 +79,11 @@ class Session:
             raise Fatal("28000", f"The token of {self.user} has ended. Connect with another.")
         return principal
 
+    def require_rights(self, portal: Portal) -> None:
+        """A query's rows go out only while the user keeps the grants under which it began."""
+        if portal.rights and not rights_of(self._project, self.principal()).keeps(portal.rights):
+            raise Refusal("42501", f"A grant of {self.user} has ended since the query began. Run it again.")
+
     def check(self) -> None:
         """Raise if the statement should stop."""
         if self._cancelled.is_set():
@@ -99,7 +105,10 @@ class Session:
         else:
             tokens = dialect.for_duckdb(tokens, self._database)
         sql = bound(tokens, call.statement.oids, call.values, call.binary_values)
-        return Portal(Spool(self._project, sql, principal, self.check, limit), names)
+        rights = rights_of(self._project, principal)
+        return Portal(
+            Spool(self._project, sql, principal, self.check, limit, self.variables.zone), names, rights
+        )
 
     def prepare(self, name: str, statement: Statement) -> None:
         if name and name in self.statements:

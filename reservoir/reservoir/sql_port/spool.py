@@ -29,7 +29,9 @@ class Spool:
         principal: Principal,
         check: Callable[[], None],
         limit: int | None = None,
+        zone: str = "UTC",
     ) -> None:
+        self.zone = zone
         self._project, self._principal, self._check = project, principal, check
         self.notes: list[str] = []
         self._head: tuple[pa.Schema, list[str]] | None = None
@@ -75,7 +77,9 @@ class Spool:
 
     def _fill(self, sql: str, limit: int | None) -> None:
         try:
-            with run_query(self._project, sql, self._principal, limit=limit, cancel=self._closed) as result:
+            with run_query(
+                self._project, sql, self._principal, limit=limit, cancel=self._closed, zone=self.zone
+            ) as result:
                 reader = for_arrow(result.relation) if isinstance(result, LocalResult) else result.batches()
                 with self._changed:
                     self._head, self.notes = (reader.schema, result.types), result.notes

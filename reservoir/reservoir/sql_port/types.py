@@ -74,6 +74,7 @@ class Sent:
     source: DuckDBPyType  # of one element, for an array
     kind: PgType
     is_array: bool = False
+    zone: str = "UTC"  # in which an instant is written
 
     @property
     def oid(self) -> int:

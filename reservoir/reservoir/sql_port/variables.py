@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 
+from reservoir.jobs.sql_text import parser_rows
 from reservoir.query.sql import text
 from reservoir.sql_port.failures import Refusal
 
@@ -54,7 +56,6 @@ _FIXED = {
     "datestyle": "iso.*",
     "intervalstyle": "postgres",
     "standard_conforming_strings": "on|true",
-    "timezone": r"(etc/)?(utc|gmt)|z|local|[+-]?0+(:00)?",
     **dict.fromkeys(("role", "session_authorization"), "none"),
     **dict.fromkeys(("transaction_isolation", "default_transaction_isolation"), ".*"),
     **dict.fromkeys(("transaction_read_only", "default_transaction_read_only"), ".*"),
@@ -65,14 +66,32 @@ _SECONDS = {"": 0.001, "ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(rf"(\d{{1,12}}(?:\.\d+)?) *({'|'.join(_SECONDS)})")
 
 
+def _zone_named(written: str) -> str:
+    """A number counts hours east, and `GMT+5` or `+05:00` hours west, as in PostgreSQL."""
+    name = written.lower()
+    if re.fullmatch(r"(etc/)?(utc|gmt)|z|(utc|gmt)?[+-]?0+(:00)?", name):
+        return "UTC"
+    if found := re.fullmatch(r"(utc|gmt)?([+-]?\d\d?)(:00)?", name):
+        name = f"etc/gmt{int(found[2]) * (1 if found[1] or found[3] else -1):+}"
+    if name not in _zones():
+        raise Refusal("22023", f"There is no time zone {written}. Give a name such as 'Europe/Oslo'.")
+    return _zones()[name]
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for (name,) in parser_rows("SELECT name FROM pg_timezone_names()")}
+
+
 class Variables:
     def __init__(self, options: Mapping[str, str], database: str, id: int) -> None:
         user = options["user"]
         self.values = {name.lower(): value for name, value in _DEFAULTS.items()}
         self.values |= {"session_authorization": user, "role": "none"}
         given = {**options, **dict(re.findall(r"(?:-c *|--)([\w.]+)=(\S+)", options.get("options", "")))}
+        self._first = dict(self.values)
         for name, value in given.items():
-            with suppress(Refusal):  # drivers send their own time zone unasked, and then read ours
+            with suppress(Refusal):  # drivers send settings unasked, and then read ours
                 self.set(name, value) if self.has(name) else None
         self._first = dict(self.values)
         self.facts = {
@@ -94,6 +113,10 @@ class Variables:
         assert found
         return float(found[1]) * _SECONDS[found[2]]
 
+    @property
+    def zone(self) -> str:
+        return self.values["timezone"]
+
     def reported(self) -> dict[str, str]:
         return {name: self.get(name) for name in _REPORTED}
 
@@ -110,12 +133,11 @@ class Variables:
         name = name.lower()
         if value is None:
             self.values[name] = self._first.get(name, "") if self.has(name) else self.get(name)
+        elif name == "timezone":
+            self.values[name] = self._first[name] if value.lower() == "local" else _zone_named(value)
         elif name in _FIXED:
             if not re.fullmatch(_FIXED[name], value, re.IGNORECASE):
-                advice = " Convert times with `AT TIME ZONE`." * (name == "timezone")
-                raise Refusal(
-                    "0A000", f"On this port {name} is always {self.get(name)}, not {value}.{advice}"
-                )
+                raise Refusal("0A000", f"On this port {name} is always {self.get(name)}, not {value}.")
         elif name == "statement_timeout" and not _DURATION.fullmatch(value):
             raise Refusal(
                 "22023", f"statement_timeout cannot be {value}. Give milliseconds, or a time such as '5s'."
