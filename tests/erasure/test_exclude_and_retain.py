@@ -6,6 +6,7 @@ import time
 import pytest
 from confluent_kafka.serialization import MessageField
 
+from formats_support import as_protobuf, message_class, proto3
 from reservoir.erasure.expiry import expire, retain
 from reservoir.errors import ReservoirError
 from reservoir.project import open_project
@@ -15,7 +16,7 @@ from reservoir.upkeep.rejects import replay
 from reservoir.upkeep.verify import verify
 from residue import files_with
 from support import run_cli
-from topics import make_feed, nested, record_schema
+from topics import field, make_feed, nested, record_schema
 from vaults import day, load_rows, values
 
 SECRET = "078-05-1120"
@@ -72,6 +73,39 @@ def test_a_field_that_would_stay_in_a_key_or_in_text_stops_the_topic(make_projec
     feed.send(json.dumps({"ssn": SECRET, "more": {"ssn": SECRET}}).encode(), key=key)
 
     with pytest.raises(ReservoirError, match=said):
+        feed.persist()
+    assert files_with(feed.project, SECRET) == []
+
+
+@pytest.mark.parametrize("name", ["ssn", "tax_id"])
+def test_a_field_stays_out_under_its_other_names(make_project, name):
+    feed = make_feed(make_project, f'exclude = ["{name}", "card.{name}"]')
+    for label, aliases in [("ssn", []), ("tax_id", ["ssn"])]:
+        secret = {label: field("string", aliases=aliases)}
+        schema = record_schema(id="long", card=nested("Card", n="long", **secret), **secret)
+        feed.send({"id": 1, label: SECRET, "card": {"n": 2, label: SECRET}}, schema=schema)
+        feed.persist() if name == label else None
+
+    assert feed.settled("select id, card from {t}") == [(1, {"n": 2})] * 2
+    assert files_with(feed.project, SECRET) == []
+
+
+def test_protobuf_keeps_no_excluded_field_as_renamed_unknown_or_text(make_project):
+    def person(field):
+        return message_class(
+            proto3(f"message Person {{ int64 id = 1; {field} Person boss = 3; }}"), "shop.Person"
+        )
+
+    feed = make_feed(make_project, 'exclude = ["ssn", "boss.ssn?"]')
+    first = person("string ssn = 2;")(id=1, ssn=SECRET)
+    feed.send(as_protobuf(feed, first))
+    feed.persist()
+    for later in (person("string tax_id = 2;"), person("")):
+        feed.send(as_protobuf(feed, later.FromString(first.SerializeToString())))
+    assert feed.settled("select id from {t}") == [(1,)] * 3
+    feed.send(as_protobuf(feed, type(first)(boss=first)))
+
+    with pytest.raises(ReservoirError, match="Exclude that whole field"):
         feed.persist()
     assert files_with(feed.project, SECRET) == []
 

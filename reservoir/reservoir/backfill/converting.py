@@ -36,6 +36,7 @@ class Converter:
                 columns = merge_all(
                     (), [rows for each in decoder.sample() for rows in decoder.decode(each).rows]
                 )
+        self._exclusion.learn([fields for _, _, fields in self._registered])
         if self._registered:
             columns = merge(columns, self._registered[-1][2])
             # JSON writes a time as a number, and may leave the point out of a double.

@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 import pyarrow as pa
 
 from reservoir.erasure.beyond import edges_with_topics
+from reservoir.erasure.excluding import key_digests
 from reservoir.erasure.live_rows import remove_rejects, remove_rows, store_tail
 from reservoir.erasure.old_versions import cut_from_history, drop_history
 from reservoir.erasure.rewriters import outwait_rewriters
@@ -214,6 +215,7 @@ def _is_flows(head: Snapshot) -> bool:
 def reject_test(traces: Traces) -> Test:
     """Finds the records that have the key of purged rows, or whose bytes spell what identifies them."""
     keys, values = pa.array(traces.record_keys, pa.binary()), traces.telling()
+    keys = pa.concat_arrays([keys, key_digests(keys)])  # as a table with `exclude` keeps them
 
     def test(rows: pa.Table) -> Mask:
         raw = [name for name in rows.column_names if name in ("value", *RAW_KEYS)]

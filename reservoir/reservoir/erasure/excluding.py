@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +17,7 @@ from reservoir.project import Project
 
 OPTIONAL = "?"  # ends the name of a field that need not have occurred yet
 _RAW = ("_key", "_headers")
+_UNDECODED = "_unknown_fields"  # of Protobuf: they have no names, so any might be an excluded one
 _IMAGES = {"after": "before", "before": "after"}  # of a captured change, which have the same fields
 _HIDDEN = "its bytes and the reason are not kept, since the table excludes fields"
 Paths = Mapping[str, str]  # each name as it is set, by what is left of its path here, in lower case
@@ -32,9 +33,6 @@ class Exclusion:
         self._paths = {
             form: name for path, name in named.items() if path not in _RAW for form in _forms(path)
         }
-        self._key_paths = self._paths | {
-            path.removeprefix("after."): name for path, name in self._paths.items()
-        }
         self._unseen = {name for name in self._paths.values() if not name.endswith(OPTIONAL)}
         if self._names and (head := project.lake.table(table).snapshot()):
             self._unseen.difference_update(head.facts.excluded)
@@ -45,6 +43,8 @@ class Exclusion:
                     f"{head.folder.uri}, its rejects and what was made from it, and fill it again. "
                     "Only what its topic or its files still hold comes back."
                 )
+        if self._paths:
+            self._paths[_UNDECODED] = _UNDECODED
 
     def __bool__(self) -> bool:
         return bool(self._names)
@@ -52,6 +52,15 @@ class Exclusion:
     @property
     def is_proven(self) -> bool:
         return not self._unseen
+
+    @property
+    def _key_paths(self) -> Paths:
+        return self._paths | {path.removeprefix("after."): name for path, name in self._paths.items()}
+
+    def learn(self, versions: Sequence[Columns]) -> None:
+        """A field stays out under each name that it has in these schemas, which come oldest first."""
+        for fields in (*versions, *reversed(versions[:-1])):
+            self._paths |= dict(_synonyms(fields, self._paths))
 
     def prove(self, writers: Iterable[Columns]) -> None:
         """Raises unless each name has been a field, here or earlier: a misspelt one would let the field in."""
@@ -81,7 +90,7 @@ class Exclusion:
         if "_key" in self._raw or (key and any(_matches(key.type.fields, self._key_paths))):
             # The rest of the key would no longer tell records apart, but its digest does.
             pairs = [pair for pair in pairs if pair[0] is not key]
-            system |= {"_key": _digests(system["_key"])} if "_key" in system else {}
+            system |= {"_key": key_digests(system["_key"])} if "_key" in system else {}
         elif "_key" in system:
             system["_key"] = self._plain_keys(rows, system["_key"])
         fields, values = self._without(
@@ -95,7 +104,7 @@ class Exclusion:
             return rejects
         reasons, count = rejects.values[1], len(rejects)
         reasons = pc.if_else(pc.starts_with(reasons, "the registry has no schema"), reasons, _HIDDEN)
-        system = self._system(rejects) | {"_key": _digests(rejects.system["_key"])}
+        system = self._system(rejects) | {"_key": key_digests(rejects.system["_key"])}
         return Rows(rejects.fields, [pa.repeat(b"", count), reasons], system)
 
     def _note(self, fields: Columns) -> None:
@@ -121,7 +130,7 @@ class Exclusion:
                     f'Add "_key" to `exclude` under [tables.{self._table}], to store a digest of it instead.'
                 )
         naming = _spelling(keys, self._key_paths)
-        return pc.if_else(naming, _digests(keys), keys) if pc.any(naming).as_py() else keys
+        return pc.if_else(naming, key_digests(keys), keys) if pc.any(naming).as_py() else keys
 
     def _without(
         self, fields: Iterable[Column], values: Iterable["pa.Array | None"], paths: Paths, union: bool = False
@@ -183,11 +192,28 @@ def _forms(path: str) -> Iterator[str]:
 
 def _name_of(field: Column, paths: Paths) -> str | None:
     """A field that was renamed stays out, if it gives its former name as an alias."""
-    return next((paths[name.lower()] for name in field.written if name.lower() in paths), None)
+    return next((paths[name] for name in _names(field) if name in paths), None)
+
+
+def _names(field: Column) -> list[str]:
+    """Protobuf's alias, such as `shop.Order#2/0`, is no path."""
+    return [name.lower().replace(".", "/") if "#" in name else name.lower() for name in field.written]
+
+
+def _synonyms(fields: Columns, paths: Paths, union: bool = False) -> Iterator[tuple[str, str]]:
+    for field in fields:
+        inside = field.type.innermost
+        if union:
+            yield from _synonyms(inside.fields, paths, inside.union)
+        elif name := _name_of(field, paths):
+            yield from ((each, name) for each in _names(field))
+        elif inner := _within(field, paths):
+            for path, name in (*inner.items(), *_synonyms(inside.fields, inner, inside.union)):
+                yield from ((f"{each}.{path}", name) for each in _names(field))
 
 
 def _within(field: Column, paths: Paths) -> Paths:
-    starts = [f"{name.lower()}." for name in field.written]
+    starts = [f"{name}." for name in _names(field)]
     return {
         path.removeprefix(start): name
         for path, name in paths.items()
@@ -217,7 +243,7 @@ def _spelling(values: pa.Array, paths: Paths) -> pa.Array:
     return pc.match_substring_regex(values, pattern, ignore_case=True).fill_null(False)
 
 
-def _digests(keys: pa.Array) -> pa.Array:
+def key_digests(keys: pa.Array) -> pa.Array:
     coded = keys.dictionary_encode()
     digests = [hashlib.sha256(key).hexdigest().encode() for key in coded.dictionary.to_pylist()]
     return pa.array(digests, pa.binary()).take(coded.indices)

@@ -1,6 +1,7 @@
 """Kafka records become a table's rows and rejects, in the same way for the persister and for queries."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -60,6 +61,7 @@ class TopicDecoder:
         self._described: dict[int, tuple[pa.Schema, Columns]] = {}  # the last shape of each schema's rows
         self._keyed = False
         self._exclusion = Exclusion(project, table)
+        self._learnt: set[int] = set()  # the schemas whose names the exclusion knows
         self.encoding = _ENCODINGS.get(self._settings.format, stored)
 
     def decode(self, records: pa.RecordBatch) -> Decoded:
@@ -113,8 +115,21 @@ class TopicDecoder:
         known = self._described.get(schema_id)
         if not known or not known[0].equals(schema, check_metadata=True):
             fields = _value_fields(schema, NO_SCHEMA if schema_id == UNFRAMED else schema_id)
+            if self._exclusion and schema_id != UNFRAMED and schema_id not in self._learnt:
+                self._learn_names(schema_id, fields)
             known = self._described[schema_id] = schema, fields
         return known[1]
+
+    def _learn_names(self, schema_id: int, fields: Columns) -> None:
+        """Only another version of the schema may tell that a field is an excluded one."""
+        registry, subject, versions = self._project.registry, f"{self._topic}-value", {}
+        for each in registry.versions(subject).values() if registry.latest(subject) else ():
+            with suppress(ReservoirError):  # a schema that cannot be read gives no rows
+                versions[each.id] = _value_fields(
+                    open_reader(each, self._settings.columns).announced(), each.id
+                )
+        self._exclusion.learn([*versions.values(), fields])
+        self._learnt |= {*versions, schema_id}
 
     def _keep(
         self,
