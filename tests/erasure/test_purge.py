@@ -11,6 +11,7 @@ from deltalake import DeltaTable
 from flow_support import write_flow
 from jobs_support import fill, rows, staged, succeed, write_job
 from remote_lakes import RemoteLake
+from reservoir import lineage
 from reservoir.access.audit import read_audit, record
 from reservoir.access.grants import grant, list_grants
 from reservoir.access.principal import OWNER
@@ -23,11 +24,14 @@ from reservoir.errors import ReservoirError
 from reservoir.jobs.launch import launch
 from reservoir.lake.files import stage
 from reservoir.lake.table import Commit, Superseded
+from reservoir.lineage import Node
 from reservoir.upkeep.compaction import compact
 from reservoir.upkeep.deleting import delete_rows
 from reservoir.upkeep.rejects import replay
 from reservoir.upkeep.verify import verify
 from reservoir_imp.catalogue.profiles import profile_table
+from reservoir_imp.catalogue.refresh import refresh_catalogue
+from reservoir_imp.search.indexing import update_index
 from residue import files_with
 from streams import Stream
 from support import run_cli
@@ -129,6 +133,20 @@ def test_the_tail_tombstones_and_rejects_go_and_the_topic_is_named(make_project)
     assert f"Kafka topic {feed.topic} keeps its records" in done.not_reached[0]
 
 
+def test_sinks_and_sandboxes_are_named(make_project):
+    feed = make_feed(make_project, 'exclude = ["ssn?"]')
+    feed.send({"id": 1, "email": ADA}, b"broken", schema=PERSON, key=b"1")
+    for sink, topic in [("archive", feed.topic), ("unrelated", "other")]:
+        lineage.record(feed.project, Node("topic", topic), Node("connector", sink))
+    feed.project.state.folder("sandboxes", "churn")
+
+    done = erase(feed.project, "id = 1", feed.table)
+
+    told = "\n".join(done.not_reached)
+    assert "Sink archive" in told and "sandbox churn" in told and "unrelated" not in told
+    assert (done.rejects, feed.rows("from {t}__rejects")) == (1, [])  # it has only the key's digest
+
+
 def test_a_streaming_jobs_tables_and_rejects_lose_the_rows_and_it_goes_on(make_project):
     stream = Stream(make_project).write(
         "  loud: {sql: 'select id, upper(who) as name from SOURCE', into: loud}\n"
@@ -172,6 +190,10 @@ def test_the_vault_and_jobs_lose_one_person_and_keep_the_others(offline_project)
     )
     assert [launch(project, job).state for job in (loud, log, log)] == ["succeeded"] * 3
     first = {table: project.lake.existing(table).version for table in ("loud", "log")}
+    for table in ("t", "sat_person", "loud", "log"):
+        profile_table(project, OWNER, table)
+    refresh_catalogue(project)
+    update_index(project)
 
     done = erase(project)
 
@@ -223,6 +245,10 @@ def test_a_flow_forgets_one_member_and_keeps_the_others_history_and_keys(offline
     assert rows(project, "SELECT DISTINCT member FROM dim_member_version_keys") == [(1,)]
     assert any(line.startswith("Table dim_shop") for line in done.not_reached)
     assert rows(project, "SELECT id, city FROM dim_shop") == [(ADAS_ID, "Ghent")]
+    fill(project, "t", id=[2], email=[CY], city=["Bern"], at=[day(4)])
+    flow.run()
+    assert rows(project, "SELECT member, latest_key FROM latest") == [(1, 1), (2, 3)]
+    assert rows(project, "SELECT dim_member_key FROM dim_member WHERE member = 2") == [(4,)]
 
 
 def test_failed_runs_logs_the_audit_and_grants_forget_the_value(offline_project):

@@ -12,6 +12,7 @@ from duckdb.sqltypes import DuckDBPyType
 from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError
 from reservoir.lake.columns import SYSTEM_NAMES
+from reservoir.lake.deletions import REMOVED, mending_mark
 from reservoir.project import Project
 from reservoir.query.engine import connect
 from reservoir.query.relations import Relations
@@ -47,6 +48,10 @@ class Catalog:
     def writer(self, table: str) -> str | None:
         head = self._project.lake.table(table).snapshot()
         return head.facts.writer if head else None
+
+    def deleted(self, table: str) -> int | None:
+        """How many rows were deleted or purged from a flow's table, if any were."""
+        return mending_mark(self._project.lake.table(table).snapshot(), REMOVED)
 
     def stored(self, table: Word) -> dict[str, str] | None:
         """The types of a table's own columns. None if there is no such table yet."""

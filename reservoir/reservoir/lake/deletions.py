@@ -24,6 +24,7 @@ DELETED = "reservoir/mending/deleted"  # names the newest file of the record
 REWOUND = "reservoir/mending/rewound"  # names a file with the deleted ranges that the last rewind uncovered
 REVISION = "reservoir/mending/revision"  # rises whenever what was made from the table must be made again
 EXPIRED = "reservoir/mending/expired"  # 1 once rows have gone whose results are meant to stay
+REMOVED = "reservoir/mending/removed"  # how many rows were deleted from a job's table, other than by its runs
 RANGES = pa.schema(dict.fromkeys(["_epoch", "_partition", "start", "stop"], pa.int64()))  # `stop` is left out
 _BATCH = 2**20
 

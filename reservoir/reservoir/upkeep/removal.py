@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, Unavailable
-from reservoir.lake.deletions import DELETED, EXPIRED, REVISION, REWOUND, next_revision, record
+from reservoir.lake.deletions import DELETED, EXPIRED, REMOVED, REVISION, REWOUND, next_revision, record
 from reservoir.lake.rejects import table_epochs
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.staleness import SEEN, behind, watched
@@ -63,8 +63,10 @@ def remove_positions(
     marks = advanced(expect, {EXPIRED: 1} if expiry else {REVISION: next_revision(head)})
     if not head.facts.job:  # nothing reads a job's rows again, and its runs may remove any
         marks[DELETED] = record(head, database.sql(ranges).to_arrow_reader())
-    elif settles and not expiry:
-        marks |= seen_to(project, head)
+    else:
+        [(count,)] = database.sql(f"SELECT count(*) FROM ({doomed})").fetchall()
+        marks[REMOVED] = (head.mark(REMOVED) or 0) + count
+        marks |= seen_to(project, head) if settles and not expiry else {}
     cutter = Cutter(ranges_near(database, ranges), None if None in periods else periods)
     return commit_cut(table, head, cutter, expect, note, lambda now: ({}, marks))
 

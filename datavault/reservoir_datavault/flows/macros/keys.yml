@@ -19,7 +19,11 @@ macros:
         - recall: $map
       highest:
         - from: known
-        - roll up: {measures: {_highest: max of $into}}
+        - roll up: {measures: {_highest: max of $into, _cells: count}}
+        # A deleted id may have had the highest key. No key exceeds the number of ids that there have been.
+        - count deleted: $map
+        - derive: {_highest: "greatest(_highest, _cells + _deleted_cells)"}
+        - project: [_highest]
       added:
         - from: ids
         - diff: {with: known, on: $id}

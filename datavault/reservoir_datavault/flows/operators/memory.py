@@ -6,6 +6,7 @@ from reservoir.query.sql import name
 from reservoir.words import ModelError, Word
 from reservoir.yaml_nodes import Node, identifier
 from reservoir_datavault.flows.cubes import Cube, Field, columns, family, selected
+from reservoir_datavault.flows.model import ATTRIBUTE
 from reservoir_datavault.flows.plan import Site, Write
 
 
@@ -45,6 +46,13 @@ def recall(site: Site, cube: Cube, node: Node) -> Cube:
         remedy = "If the flow has changed what a cell is, name another table."
         site.require_unique(recalled, cube.key, f"Table {table} has several rows for", remedy)
     return recalled
+
+
+def count_deleted(site: Site, cube: Cube, node: Node) -> Cube:
+    """Adds `_deleted_cells`: how many cells `table delete` has taken from a table, or null if none."""
+    count = site.plan.catalog.deleted(site.plan.flow.table(identifier(node.word())))
+    select = f"SELECT *, CAST({count or 'NULL'} AS BIGINT) AS _deleted_cells FROM {cube}"
+    return site.make([cube], select, {**cube.fields, "_deleted_cells": Field(ATTRIBUTE, "BIGINT")}, cube.key)
 
 
 def remember(site: Site, cube: Cube, node: Node) -> Cube:

@@ -20,5 +20,6 @@ OPERATORS: dict[str, Callable[[Site, Cube, Node], Cube]] = {
     "push": cells.push,
     "pull": cells.pull,
     "recall": memory.recall,
+    "count deleted": memory.count_deleted,
     "remember": memory.remember,
 }

@@ -47,6 +47,7 @@ _PHRASES = {
     },
     "pull": {"": "Make a dimension of {}"},
     "recall": {"": "Recall the cells in {}"},
+    "count deleted": {"": "Count the cells that were deleted from {}"},
     "remember": {"": "Remember the cells in {}", "in": "remember the cells in {}"},
     "derive": {"": "Work out {}", "set": "work out {}", "within": "for each {}", "along": "along {}"},
 }
