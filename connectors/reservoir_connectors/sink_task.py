@@ -59,6 +59,8 @@ class SinkTask(Task):
             self._take_over(topics)
         ends = {topic.name: self._cluster.offsets(topic, "stable") for topic in topics}
         self._ends = {place: ends[place.topic][place.partition] for place in self._written}
+        # Before the first record, so that a purge also names a sink whose first round has not ended.
+        self._trace((Node("topic", topic), Node("connector", self._config.name)) for topic in self.topics)
         committed_at = monotonic()
         while self._is_behind(self._written) and not interrupted():
             deliveries, offsets = (self._ahead or self._reader.submit(self._fetch)).result()
@@ -70,7 +72,6 @@ class SinkTask(Task):
                 self._commit(on_commit)
                 committed_at = monotonic()
         self._commit(on_commit)
-        self._trace((Node("topic", topic), Node("connector", self._config.name)) for topic in self.topics)
 
     def finish(self, on_commit: Callable[[], None]) -> None:
         self._commit(on_commit, final=True)

@@ -15,6 +15,7 @@ from confluent_kafka import TopicPartition
 from connectors_support import Connector, messages, source_of
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lake.rows import HEADERS
+from reservoir.lineage import Edge, Node, all_edges
 from reservoir.records import Records
 from reservoir.sinks import Sink
 from reservoir.sources import Batch, Reject
@@ -234,6 +235,7 @@ def test_a_sink_stops_just_before_a_bad_record_until_it_may_become_a_dead_letter
     with pytest.raises(ReservoirError, match=rf"Offset 1 of {topic}\[0\] was refused by JsonConverter"):
         drain(project, strict)
     assert kept == [(topic, "k", "1")]
+    assert Edge(Node("topic", topic), Node("connector", keys["name"])) in all_edges(project)  # for a purge
 
     tolerant, kept = sink_of(topic, keys | {"errors.tolerance": "all"}, refuses="2")
     drain(project, tolerant)

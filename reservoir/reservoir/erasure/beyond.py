@@ -20,7 +20,7 @@ def copies_beyond(project: Project, table: str, derived: Collection[str]) -> Ite
     head = project.lake.table(table).snapshot()
     topic = head and head.facts.topic
     start = Node("topic", topic) if topic else ours
-    before = {edge.source for edge in leading_to(edges, start)} - {start}
+    before = {edge.source for edge in leading_to(edges, ours)} - {start}
     after = {edge.target for edge in leading_from(edges, start)} - {start}
     if topic:
         yield f"Kafka topic {topic} {_retention(project, topic)}."
@@ -29,7 +29,9 @@ def copies_beyond(project: Project, table: str, derived: Collection[str]) -> Ite
             yield f"Kafka topic {node.name} {_retention(project, node.name)}."
         elif node.kind == "connector":
             side = (
-                "Source connector {} has read them from" if node in before else "Sink {} has written them to"
+                "Source connector {} has read them from"
+                if node in before
+                else "Sink {} has written them to its dead letters or to"
             )
             yield f"{side.format(node.name)} another system. Erase them there."
         elif node.kind == "table" and node in before and node.name not in (table, *derived):
