@@ -162,6 +162,17 @@ class Filling:
             return batch
         times = event_times(batch, facts.columns, facts.event_time)
         self._timeless += int((timeless := times == 0).sum())
+        if self._timeless and self._settings.retain is not None:
+            table = self.result.table
+            remedy = (
+                f"Give them a value of `{facts.event_time}`"
+                if facts.event_time
+                else "Use a table with an `event_time`"
+            )
+            raise ReservoirError(
+                f"Rows for table {table} have no event time, and files hold no Kafka timestamp. They would lie in "
+                f"1970, and expire at once. {remedy}, or remove `retain` from [tables.{table}]. Nothing was loaded."
+            )
         stamps = pa.array(times, INSTANT, mask=timeless)
         return batch.set_column(batch.schema.get_field_index("_timestamp"), "_timestamp", stamps)
 

@@ -119,7 +119,10 @@ class _Runner:
             if note:
                 telling.log(None, note)
             if begun.afresh:
-                telling.log(None, f"An input has lost rows, so this run refills {', '.join(begun.afresh)}.")
+                telling.log(
+                    None,
+                    f"Earlier rows of an input have changed, so this run refills {', '.join(begun.afresh)}.",
+                )
             running = Running(self.project, self.job, self.engine, self.database, ledger, telling, found)
             with _recording_failure(running):
                 self._require_runnable(run.occasion)

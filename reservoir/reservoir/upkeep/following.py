@@ -74,11 +74,13 @@ def _followed(project: Project, head: Snapshot, source: str, ran: dict[str, str 
         if views := provider_of(project, name):
             views.refresh(project, name)
         elif job and job.name not in ran:
-            ran[job.name] = launch(project, job, Occasion(why=f"{source} lost rows")).error
+            ran[job.name] = launch(
+                project, job, Occasion(why=f"rows of {source} were deleted, rewound or backfilled")
+            ).error
     except ReservoirError as failure:
         error = str(failure)
     if job and behind(project.lake, project.lake.existing(name), watched(head)):
-        error = error or ran.get(job.name) or "Its job has run, but an input has lost rows again."
+        error = error or ran.get(job.name) or "Its job has run, but an input has changed again."
     if error:
         return Follower(name, writer, "needs you", f"{error} Then run `reservoir table recompute {source}`.")
     return Follower(name, writer, "up to date")
@@ -94,8 +96,10 @@ def _planned(project: Project, head: Snapshot) -> Follower:
 def _job_remedy(project: Project, head: Snapshot) -> str | None:
     """None if running the job now recomputes the table, and has no other effect that a user could mind."""
     table, job = head.name, _job_of(project, head)
-    by_hand = f"Remove what is wrong with `reservoir table delete {table} --where ...`"
-    afresh = f"{by_hand}, or delete {head.folder.uri} and run it again."
+    by_hand = f"If rows must go, use `reservoir table delete {table} --where ...`"
+    afresh = (
+        f"{by_hand}. To fill it from all that its inputs hold now, delete {head.folder.uri} and run the job."
+    )
     if _is_flow(project, head):
         return f"`reservoir flow run` brings it up to date, but keeps its keys and history. {by_hand}."
     if not job:
@@ -171,7 +175,7 @@ def _streams_of(project: Project, table: str) -> list[Follower]:
     nodes = {edge.target for edge in leading_from(edges, Node("topic", head.facts.topic))}
     names = sorted(node.name for node in nodes if node.kind == "table" and is_table_name(node.name))
     remedy = (
-        "It is fed from topic {}, which is unchanged. Use `reservoir table delete {} --where ...` if need be."
+        "It reads topic {}, which is unchanged. If rows must go, use `reservoir table delete {} --where ...`."
     )
     return [
         Follower(name, other.facts.writer, "needs you", remedy.format(head.facts.topic, name))
