@@ -6,7 +6,7 @@ from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
-PAGES_DELAY = 10
+_LOOK_SECONDS, _PAUSE_SECONDS = 0.1, 3
 
 
 def run(project: Project, duty: Duty) -> None:
@@ -17,16 +17,23 @@ def run(project: Project, duty: Duty) -> None:
     app = console_app(project)
     calm_collector()
     threading.Thread(target=_keep_tails_warm, args=(project, duty), daemon=True).start()
-    threading.Thread(target=_prepare_pages, args=(duty,)).start()
+    threading.Thread(target=_prepare_pages, args=(project, duty)).start()
     serve(app, duty)
 
 
-def _prepare_pages(duty: Duty) -> None:
-    """Not at once, so that the other roles start first. A browser that comes sooner loads them itself."""
+def _prepare_pages(project: Project, duty: Duty) -> None:
+    """Once the other roles have started, which is when `up` prints the link. An earlier browser loads them itself."""
     from reservoir_console.web.mount import load_site
+    from reservoir_deploy.status import read_status
+    from reservoir_planner.intents.lexicon import WORD_LISTS
 
-    if not duty.stop.wait(PAGES_DELAY):
-        load_site()
+    while not duty.stop.wait(_LOOK_SECONDS):
+        if read_status(project.state).state != "starting":
+            load_site()
+            break
+    if not duty.stop.wait(_PAUSE_SECONDS):  # the first page goes first
+        for is_listed in WORD_LISTS.values():
+            is_listed("")
 
 
 def _keep_tails_warm(project: Project, duty: Duty) -> None:
