@@ -1,5 +1,6 @@
 """A query's result, cut to fit a page, or whole as a file."""
 
+import codecs
 import io
 import time
 from collections.abc import Iterator
@@ -51,11 +52,11 @@ def answer(project: Project, principal: Principal, sql: str) -> Answer:
 
 
 def as_file(project: Project, principal: Principal, sql: str, kind: Format) -> bytes:
-    """All rows. In CSV, text that a spreadsheet would run as a formula gets a leading `'`."""
+    """All rows. In CSV, text that begins as a formula does gets a leading `'`."""
     file = io.BytesIO()
     with run_query(project, sql, principal) as result:
         writes = (
-            map(file.write, csv_chunks(result.relation))
+            map(file.write, csv_chunks(result.relation, strict=True))
             if kind == "csv"
             else _parquet(result.batches(), file)
         )
@@ -64,7 +65,9 @@ def as_file(project: Project, principal: Principal, sql: str, kind: Format) -> b
                 raise ReservoirError(
                     f"The file would be over {LARGEST_FILE // 2**20} MB. Select less, or use `reservoir query`."
                 )
-    return file.getvalue()
+    content = file.getvalue()
+    # Without the mark, Excel takes UTF-8 for the system's code page.
+    return codecs.BOM_UTF8 + content if kind == "csv" and not content.isascii() else content
 
 
 def _parquet(batches: pa.RecordBatchReader, file: io.BytesIO) -> Iterator[None]:

@@ -115,7 +115,7 @@ async def _fill(main: ui.element, page: Page, visit: Visit) -> None:
 
 def _report(error: Exception) -> None:
     """For an event's handler. NiceGUI logs the error."""
-    toast(str(error) if isinstance(error, ReservoirError) else UNEXPECTED, failed=True)
+    toast(str(error) if isinstance(error, ReservoirError) else UNEXPECTED)
 
 
 def _navigation(visit: Visit, current: Page) -> None:

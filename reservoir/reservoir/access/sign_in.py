@@ -29,16 +29,23 @@ _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Sign in · Reservoir</title><link rel="icon" href="data:,">
 <style>
-:root {{ color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }}
+:root {{ color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif; --accent: light-dark(#0b63a8, #7ab8f0) }}
 body {{ margin: 0; background: light-dark(#f5f7fa, #11161d); color: light-dark(#1b2430, #e6ebf2) }}
-main {{ max-width: 22rem; margin: 16vh auto; padding: 0 1.25rem }}
-h1 {{ font-size: 1.5rem; margin: 0 0 1.5rem }}
+main {{ box-sizing: border-box; width: min(26rem, 100% - 2rem); margin: 14vh auto; padding: 1.75rem;
+  border-radius: 10px; background: light-dark(#fff, #19202a); border: 1px solid light-dark(#dde3ea, #2d3745) }}
+h1 {{ font-size: 1.3rem; font-weight: 500; margin: .5rem 0 1.25rem }}
+form + p {{ margin: 0; font-size: .85rem; color: light-dark(#566272, #a0acbb) }}
+svg {{ width: 2rem; fill: var(--accent) }}
+:focus-visible {{ outline: 2px solid var(--accent); outline-offset: 2px }}
 input, .go {{ display: block; box-sizing: border-box; width: 100%; margin: .25rem 0 1rem; padding: .6rem;
-  font: inherit; border: 1px solid #7b8794; border-radius: 6px }}
-.go {{ background: #0b63a8; border-color: #0b63a8; color: white; text-align: center; text-decoration: none }}
+  font: inherit; background: none; border: 1px solid #7b8794; border-radius: 6px }}
+.go {{ background: var(--accent); border-color: var(--accent); color: light-dark(#fff, #0c1722);
+  cursor: pointer; text-align: center; text-decoration: none }}
 [role=alert] {{ color: light-dark(#b3261e, #ffb4ab) }}
 </style>
-<main><h1>Sign in to Reservoir</h1>{problem}{provider}
+<main><svg viewBox="0 0 24 24" aria-hidden="true">
+<path d="M12 2C8 7 5 10.5 5 14.5a7 7 0 0 0 14 0C19 10.5 16 7 12 2z"/></svg>
+<h1>Sign in to Reservoir</h1>{problem}{provider}
 <form method="post" action="/sign-in"><input type="hidden" name="next" value="{next}">
 <label for="token">Your token</label><input id="token" name="token" type="password" required autofocus>
 <button class="go">Sign in with the token</button></form>

@@ -15,6 +15,8 @@ Relation = duckdb.DuckDBPyRelation
 # Text that a spreadsheet would run. A signed number or a phone number is harmless.
 _FORMULA = r"^\s*([=@]|[+-].*[^\d\s.,()/eE+-])"
 
+_SIGNED = r"^\s*[=@+-]|^[\t\r]"  # also what it would work out as a sum, such as +49-30-123
+
 
 def json_chunks(result: Relation) -> Iterator[bytes]:
     """One array of objects: times in ISO 8601, decimals and non-finite floats as strings, bytes as base64."""
@@ -35,8 +37,12 @@ def json_object(result: Relation) -> str:
     return f"to_json(struct_pack({listed(members)}))::VARCHAR"
 
 
-def csv_chunks(result: Relation, verbatim: bool = False) -> Iterator[bytes]:
-    """Null is an empty cell, and empty text is `""`. Unless `verbatim`, a formula gets a leading `'`."""
+def csv_chunks(result: Relation, verbatim: bool = False, *, strict: bool = False) -> Iterator[bytes]:
+    """Null is an empty cell, and empty text is `""`.
+
+    Unless `verbatim`, a formula gets a leading `'`. With `strict`, so does all text that begins like one.
+    """
+    marked = None if verbatim else _SIGNED if strict else _FORMULA
 
     def line(cells: Iterable[str]) -> str:
         filled = (f"coalesce({cell}, '')" for cell in cells)
@@ -44,12 +50,12 @@ def csv_chunks(result: Relation, verbatim: bool = False) -> Iterator[bytes]:
 
     def cell(number: int, kind: Any) -> str:
         value = as_text(f"#{number}", kind)
-        return value if _is_plain(kind) else _cell(value, verbatim or kind.id == "blob")
+        return value if _is_plain(kind) else _cell(value, marked if strict or kind.id != "blob" else None)
 
     rows = _chunks(result, line(starmap(cell, enumerate(result.types, start=1))))
     first = next(rows, b"")  # a query that fails at once prints nothing
     with duckdb.connect() as scratch:
-        header = line(_cell(text(label), verbatim) for label in result.columns)
+        header = line(_cell(text(label), marked) for label in result.columns)
         yield from _chunks(scratch.sql("SELECT 1"), header)
     yield first
     yield from rows
@@ -76,10 +82,10 @@ def _is_plain(kind: Any) -> bool:
     return is_number(kind) or kind.id in ("boolean", "date") or kind.id.startswith("time")
 
 
-def _cell(value: str, verbatim: bool) -> str:
-    if not verbatim:
+def _cell(value: str, marked: str | None) -> str:
+    if marked:
         value = (
-            f"CASE WHEN regexp_matches({value}, {text(_FORMULA)}, 's') THEN '''' || {value} ELSE {value} END"
+            f"CASE WHEN regexp_matches({value}, {text(marked)}, 's') THEN '''' || {value} ELSE {value} END"
         )
     quoted = f"""'"' || replace({value}, '"', '""') || '"'"""
     return f"""CASE WHEN regexp_matches({value}, '^$|[",;\\t\\r\\n]') THEN {quoted} ELSE {value} END"""

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from nicegui import ui
@@ -47,7 +48,7 @@ def _then_refresh(
 def _show_token(user: str, token: str) -> None:
     with dialog(f"A token for {user}"):
         prose("Copy it now: it is not shown again. It signs in here, and works as `Authorization: Bearer`.")
-        code(token)
+        code(token).style("user-select: all")
 
 
 @page("/access", "Access", rule=Caller, nav=Nav("Govern", 20, "key"))
@@ -72,7 +73,7 @@ async def list_grants(visit: Visit) -> None:
 
     def draw(found: list[tuple[Grant, bool]]) -> None:
         if found:
-            grid("Grants", ["On", "To", "Terms", "State", "By", ""], [row(*one) for one in found])
+            grid("Grants", ["On", "To", "Terms", "State", "By", ""], starmap(row, found)).classes("stacked")
         elif may_grant:
             empty("No grants yet", "Users read nothing until it is granted to them or their group.", "key")
         else:
@@ -113,7 +114,7 @@ async def list_tokens(visit: Visit) -> None:
 
     def draw(found: list[tokens.Token]) -> None:
         if found:
-            grid("Tokens", ["Label", "User", "Made", "Ends", ""], map(row, found))
+            grid("Tokens", ["Label", "User", "Made", "Ends", ""], map(row, found)).classes("stacked")
         else:
             empty(
                 "No tokens",
@@ -138,7 +139,8 @@ def _ask_for_token(visit: Visit, region: Region[Any]) -> None:
     with dialog("New token") as box, form("Make the token", add):
         user = field("User", "" if visit.who.name == OWNER.name else visit.who.name)
         user.visible = visit.who.admin
-        label = field("Label", hint="What it is for.").props("autofocus")
+        label = field("Label", hint="What it is for.")
+        (label if user.value else user).props("autofocus")
         lasts = ui.select({30: "30 days", 365: "A year", 0: "Until revoked"}, label="Lasts", value=30)
 
 
@@ -153,7 +155,7 @@ async def list_users(visit: Visit) -> None:
 
     def draw(found: list[users.User]) -> None:
         if found:
-            grid("Users", ["Name", "Role", "Groups", "E-mail", ""], map(row, found))
+            grid("Users", ["Name", "Role", "Groups", "E-mail", ""], map(row, found)).classes("stacked")
         else:
             empty("No users yet", "Add one for each colleague, and hand them their token.", "group")
 

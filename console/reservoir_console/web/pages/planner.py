@@ -41,13 +41,14 @@ _STYLE = f"<style>{Path(__file__).with_suffix('.css').read_text()}</style>"
 async def planner(visit: Visit) -> None:
     ui.add_head_html(_STYLE)
     heading("Planner", "Say what you want of a table, and get the cheapest job that does it.")
-    if not (names := [one.name for one in await visit.work(TABLES, visit.project)]):
+    table = visit.param("table").lower()
+    names = [one.name for one in await visit.work(TABLES, visit.project)]  # a new table may not be listed yet
+    if not (names or table):
         with empty("No tables yet", "Add a connector, or load a file with `reservoir load`.", "alt_route"):
             if visit.who.admin:
                 link("Add a connector", "/add-connector", "primary")
         return
     with section("1. Pick a table"), tag("div", classes="line").style("gap: 8px 16px"):
-        table = visit.param("table").lower()
         choice = ui.select(names, label="Table", value=table if table in names else None, with_input=True)
         choice.style("width: min(100%, 400px)")
         choice.on_value_change(lambda event: ui.navigate.to(url("/planner", table=event.value)))

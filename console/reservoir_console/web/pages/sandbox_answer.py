@@ -35,7 +35,7 @@ async def send_answers(
             await visit.call(deny, name, [one for one in denied if denied[one] == reason], reason)
         )
     for warning in dict.fromkeys(warning for outcome in outcomes for warning in outcome.warnings):
-        toast(warning, failed=True)
+        toast(warning)
 
 
 async def ask_for_answers(

@@ -69,7 +69,8 @@ async def request(visit: Visit) -> None:
     """`?table=NAME`, which may be repeated, fills the form in."""
     ui.add_head_html(STYLE)
     heading("Request a sandbox", "The owners of the tables are asked. It starts when the first one approves.")
-    if not (names := [one.name for one in await visit.work(TABLES, visit.project)]):
+    names = [one.name for one in await visit.work(TABLES, visit.project)]
+    if not (names or visit.param("table")):
         empty("No tables to ask for", "Add a connector, or load a file with `reservoir load`.", "science")
         return
     with tag("div", classes="card narrow"):

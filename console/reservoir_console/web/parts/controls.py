@@ -14,7 +14,8 @@ Look = Literal["primary", "plain", "quiet", "danger"]
 
 for _field in (ui.input, ui.textarea, ui.number, ui.select):
     _field.default_props("outlined dense stack-label hide-bottom-space no-error-icon")
-ui.select.default_props("options-dense behavior=menu")
+ui.select.default_props("options-dense behavior=menu transition-duration=0")
+ui.dialog.default_props("transition-duration=0")  # the focus moves when it ends, which could be amid typing
 ui.checkbox.default_props("dense")
 
 
@@ -108,12 +109,6 @@ def confirm(question: str, effect: str, label: str, act: Act) -> None:
         prose(effect)
 
 
-def toast(text: str, *, failed: bool = False) -> None:
-    """A failure stays until it is closed."""
-    ui.notify(
-        text,
-        position="bottom-right",
-        timeout=0 if failed else 4000,
-        close_button=failed and "Close",
-        classes="toast",
-    )
+def toast(text: str) -> None:
+    """For a failure. It stays until it is closed."""
+    ui.notify(text, position="bottom-right", timeout=0, close_button="Close", classes="toast")
