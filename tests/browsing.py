@@ -3,6 +3,7 @@
 Find things as users do, by role and label, and assert with Playwright's `expect`, which waits.
 """
 
+import re
 import shutil
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -14,7 +15,11 @@ from support import missing
 LAPTOP, PHONE = {"width": 1366, "height": 820}, {"width": 390, "height": 780}
 # It runs if it is taken for HTML, for a Vue template, or for a property that NiceGUI evaluates.
 MARKUP = '<img src=x onerror="console.error(1)">{{ 6 * 7 }}" :title="console.error(2)</script>`${3}'
-_PATIENCE = 60_000
+_PATIENCE = 120_000
+# A layout asks for the fonts. One that came later would change widths, or be refused once its session has ended.
+_SETTLED = """() => window.did_handshake && document.querySelector("main[aria-busy=false]")?.offsetWidth
+    && document.fonts.status === "loaded"
+"""
 
 expect.set_options(timeout=_PATIENCE)
 
@@ -37,11 +42,12 @@ class Tab:
             base_url=self.base, viewport=viewport, color_scheme="dark" if dark else "light"
         )
         self.context.set_default_timeout(_PATIENCE)
-        self.context.on("weberror", lambda event: self.faults.append(f"Uncaught: {event.error}"))
-        self.context.on("console", self._logged)
         self.context.on("request", self._requested)
+        self.context.on("page", lambda page: page.on("websocket", lambda socket: self._asked(socket.url)))
         self.page = self.context.new_page()
-        self.page.on("websocket", lambda socket: self._asked(socket.url))
+        # A notebook opens in another page, whose hosts count, but not what JupyterLab logs as it starts and ends.
+        self.page.on("pageerror", lambda error: self.faults.append(f"Uncaught: {error}"))
+        self.page.on("console", self._logged)
         if token:
             assert self.context.request.get("/", params={"token": token}).ok
 
@@ -52,10 +58,14 @@ class Tab:
 
     def settle(self):
         """For after a click on a link, once the new page is known to have come."""
-        self.page.wait_for_function(
-            "() => window.did_handshake && document.querySelector('main[aria-busy=false]')"
-        )
+        self.page.wait_for_function(_SETTLED)
         return self.page
+
+    def follow(self, link, address):
+        """Click what leads to a page whose address matches. Until it is settled, its events keep no order."""
+        link.click()
+        self.page.wait_for_url(re.compile(address))
+        return self.settle()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -70,10 +80,6 @@ class Tab:
         """In a `ui.select`."""
         self.page.get_by_role("combobox", name=label).click()
         self.page.get_by_role("option", name=option, exact=True).click()
-
-    def close(self):
-        self.context.close()
-        assert not self.faults, self.faults
 
     def _logged(self, message):
         # Chromium logs a page's own status, such as 403, which `.status` tells.

@@ -82,7 +82,8 @@ def browse(browser):
 
     yield open_tab
     for tab in tabs:
-        tab.close()
+        tab.context.close()
+    assert [fault for tab in tabs for fault in tab.faults] == []
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ def test_a_connector_is_added_through_its_form_then_paused_resumed_and_removed(o
     (site.root / name).mkdir()
     (site.root / name / "a.csv").write_text("id,item\n1,tea\n2,jam\n3,rye\n")
     page = owner.open("/add-connector")
-    page.get_by_role("link", name="Folder CSV").click()
+    owner.follow(page.get_by_role("link", name="Folder CSV"), "class=")
     page.get_by_label("name (required)").fill(name)
     owner.button("Add the connector").click()
 
@@ -50,7 +50,7 @@ def test_a_failing_connector_tells_why_and_never_its_secret(owner, site):
     owner.button("Add the connector").click()
 
     expect(page.locator(".stats")).to_contain_text("retrying")
-    expect(page.get_by_role("alert")).to_be_visible()
+    expect(page.get_by_role("alert").first).to_be_visible()
     expect(owner.row("connection.password")).to_contain_text("[hidden]")
     assert secret not in page.content()
     file = site.root / "connectors" / f"{name}.json"
@@ -71,12 +71,13 @@ def test_a_broken_file_is_listed_with_its_text_as_text(owner, site):
 
 def test_rejects_are_inspected_and_replayed(owner, site):
     feed = Feed(site, unique("mixed"))
-    feed.send({"id": 1}, b"<b>plain</b>")
+    feed.send({"id": 1}, '<b>"Zoë"</b>'.encode(), b"\x01\xff")
     wait_until(feed.stored_ids)
 
     owner.open("/rejects")
     owner.link(feed.table).click()
-    expect(owner.row("<b>plain</b>")).to_be_visible()
+    expect(owner.row('<b>"Zoë"</b>')).to_be_visible()
+    expect(owner.row(r"\x01\xFF")).to_be_visible()
     owner.button("Replay").click()
 
-    expect(owner.page.locator(".toast")).to_contain_text("Stored 0 former rejects. Still rejected: 1.")
+    expect(owner.page.get_by_role("main")).to_contain_text("Stored 0 former rejects. Still rejected: 2.")

@@ -42,6 +42,9 @@ def test_a_search_follows_typing_pages_and_facets_and_its_address_repeats_it(mar
     tab = browse(market, viewport=PHONE)
     page = tab.open("/marketplace")
     page.get_by_role("searchbox").press_sequentially("vouch")
+    expect(page).to_have_url(
+        re.compile("q=vouch$")
+    )  # "vouc" finds as much, and the last letter turns back the page
     expect(page.get_by_role("status")).to_have_text("12 results")
     tab.button("Next").click()
     expect(page.get_by_role("article")).to_have_count(2)

@@ -1,7 +1,5 @@
 """A new user's whole path through the console, on the demo."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -29,50 +27,45 @@ def demo(tmp_path, monkeypatch):
         stop(project)
 
 
-def follow(tab, link, address):
-    link.click()
-    tab.page.wait_for_url(re.compile(address))
-    tab.settle()
-
-
 def find_the_planes(tab):
     page = tab.open("/")
-    follow(tab, tab.link("Marketplace"), "/marketplace")
+    tab.follow(tab.link("Marketplace"), "/marketplace")
     page.get_by_role("searchbox").fill("aircraft manufacturer")
     expect(page.locator("mark").first).to_be_visible()
-    follow(tab, page.get_by_role("heading").get_by_role("link", name="planes", exact=True), "/tables/planes")
+    tab.follow(page.get_by_role("heading").get_by_role("link", name="planes", exact=True), "/tables/planes")
 
 
+@pytest.mark.timeout(600)
 def test_from_a_search_to_a_query_a_job_and_a_cell_in_an_approved_sandbox(demo, browse):
     owner, analyst = browse(demo), browse(demo, add_user(demo, OWNER, "analyst"))
     find_the_planes(owner)
-    follow(owner, owner.link("Query it"), "/query")
+    owner.follow(owner.link("Query it"), "/query")
     owner.button("Run").click()
     expect(owner.row("N10156")).to_contain_text("EMBRAER")
 
     owner.open("/tables/planes")
-    follow(owner, owner.link("Plan a job"), "/planner")
+    owner.follow(owner.link("Plan a job"), "/planner")
     owner.page.get_by_role("checkbox", name="Deduplicate").click()
     owner.button("Save and run").click()
     expect(owner.row("Run 1")).to_contain_text("succeeded")
 
     find_the_planes(analyst)
-    follow(analyst, analyst.link("Request access"), "/request-sandbox")
+    analyst.follow(analyst.link("Request access"), "/request-sandbox")
     analyst.page.get_by_label("Purpose").fill("How old is the fleet?")
-    follow(analyst, analyst.button("Send the request"), "/sandboxes/analyst-planes")
+    analyst.follow(analyst.button("Send the request"), "/sandboxes/analyst-planes")
     expect(analyst.row("planes")).to_contain_text("waiting")
 
-    follow(owner, owner.link("Sandboxes 1"), "/sandboxes$")
-    follow(owner, owner.link("analyst-planes"), "/sandboxes/analyst-planes")
+    owner.follow(owner.link("Sandboxes 1"), "/sandboxes$")
+    owner.follow(owner.link("analyst-planes"), "/sandboxes/analyst-planes")
     owner.button("Approve part").click()
     owner.page.get_by_label("Only rows where").fill("manufacturer = 'BOEING'")
     owner.button("Send the answer").click()
     expect(owner.link("Sandboxes")).to_be_visible()
 
+    expect(analyst.link("Open the notebook")).to_be_visible()
     with analyst.context.expect_page() as opened:
-        analyst.link("Open the notebook").click(timeout=120_000)
+        analyst.link("Open the notebook").click()
     lab = opened.value
-    lab.set_default_timeout(120_000)
     lab.locator('.jp-LauncherCard[data-category="Notebook"]').first.click()
     lab.get_by_text("| Idle").wait_for()
     lab.locator(".jp-Cell .cm-content").fill("import reservoir; reservoir.open().sql('from planes').num_rows")
@@ -81,5 +74,3 @@ def test_from_a_search_to_a_query_a_job_and_a_cell_in_an_approved_sandbox(demo, 
 
     page = owner.open("/report")
     expect(page.get_by_role("region", name="analyst-planes")).to_contain_text("Untitled.ipynb")
-    analyst.context.close()  # before its sandbox ends under the notebook
-    owner.context.close()

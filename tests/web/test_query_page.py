@@ -1,4 +1,6 @@
 import csv
+import io
+import re
 from urllib.parse import urlencode
 
 import pyarrow.parquet as pq
@@ -11,7 +13,8 @@ from reservoir.access.audit import read_audit
 from reservoir.access.grants import Terms, grant, revoke
 from reservoir.access.principal import OWNER
 from reservoir.query.sql import name, text
-from support import unique
+from reservoir_console.web.answers import as_file
+from support import unique, wait_until
 from vaults import load_rows
 
 
@@ -87,10 +90,23 @@ def test_text_stays_text_in_cells_headings_charts_and_downloads(owner):
     assert pq.read_table(download(owner, "Parquet"))[":label"].to_pylist() == [MARKUP, "=1+2", None]
 
     owner.choose("Show as", "Bar chart")
-    page.locator(".chart svg path[fill='#2f86d6']").first.hover()
-    expect(page.locator(".chart > div").filter(has_text="</script>").last).to_contain_text(MARKUP)
-    assert "chart=bar" in page.url
+    bar = page.locator(".chart svg path[fill='#2f86d6']").first
+    tip = page.locator(".chart > div:not(:has(svg))").filter(has_text=MARKUP)
+    wait_until(lambda: bar.hover() or tip.count())  # the bar may yet move from under the pointer
+    expect(page).to_have_url(re.compile("chart=bar"))
     assert page.locator("main img").count() == 0
+
+
+def test_a_spreadsheet_takes_no_text_of_a_csv_file_for_a_sum_or_for_another_encoding(offline_project):
+    signed = ["+49-30-123", "-1-2", "@x", " =1", "\t1", "\r=1"]
+    sql = f"""select unnest([{", ".join(map(text, signed))}, 'Zoë']) as "-1", -5 n, from_base64('+A==') b"""
+
+    content = as_file(offline_project, OWNER, sql, "csv").decode()
+
+    assert list(csv.reader(io.StringIO(content, newline=""))) == [
+        ["\ufeff'-1", "n", "b"],
+        *([cell, "-5", "'+A=="] for cell in [*(f"'{one}" for one in signed), "Zoë"]),
+    ]
 
 
 def test_a_long_result_is_cut_on_the_page_and_whole_in_a_download(owner):

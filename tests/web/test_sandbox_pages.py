@@ -43,7 +43,8 @@ def test_an_owner_answers_table_by_table_and_the_member_runs_the_sandbox(owner, 
     first.get_by_label("Mask these columns").fill("card")
     first.get_by_label("Last day").fill("2099-01-31")
     owner.button("Send the answer").click()
-    expect(user.row(wages)).to_contain_text("Too personal", timeout=120_000)
+    expect(user.row(wages)).to_contain_text("Too personal")
+    expect(user.row(orders)).to_contain_text("granted")
     [given] = list_grants(site, OWNER, sandbox_grantee(name))
     assert (given.resource, given.terms.columns, given.terms.masks) == (orders, ("id", "card"), ("card",))
     assert given.terms.until.year == 2099
