@@ -128,7 +128,7 @@ def test_days_and_instants_follow_the_connections_zone(port, alice, who):
         ]
         link.execute("set time zone -8")
         assert link.execute('select hour("at") from kinds').fetchone() == (4,)
-        link.execute("set time zone 'UTC'")
+        link.execute('set timezone = "UTC"')
         assert link.execute(sql).fetchall() == []
 
 

@@ -68,7 +68,7 @@ _DURATION = re.compile(rf"(\d{{1,12}}(?:\.\d+)?) *({'|'.join(_SECONDS)})")
 
 def _zone_named(written: str) -> str:
     """A number counts hours east, and `GMT+5` or `+05:00` hours west, as in PostgreSQL."""
-    name = written.lower()
+    name = written.strip('"').lower()
     if re.fullmatch(r"(etc/)?(utc|gmt)|z|(utc|gmt)?[+-]?0+(:00)?", name):
         return "UTC"
     if found := re.fullmatch(r"(utc|gmt)?([+-]?\d\d?)(:00)?", name):
