@@ -125,7 +125,22 @@ class SandboxSettings(Section, frozen=True):
     job_output: Bytes = Bytes(50 * 2**30)
 
 
+class StoreSettings(Section, frozen=True):
+    url: str | None = None
+
+
+class ScalingSettings(Section, frozen=True):
+    enabled: bool = True
+    cpus: Annotated[float, Meta(gt=0)] | None = None
+    drain_time: Seconds = Seconds(30)
+    cool_down: Seconds = Seconds(120)
+
+
 class StackSettings(Section, frozen=True):
+    host: str = "127.0.0.1"
+    advertised_host: str | None = None
+    health_port: Port | None = None
+    log_format: Literal["text", "json"] = "text"
     kafka_port: Port = 9092
     registry_port: Port = 8081
     connect_port: Port = 8083
@@ -165,6 +180,8 @@ class Settings(Section, frozen=True):
     imp: ImpSettings = ImpSettings()
     access: AccessSettings = AccessSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    store: StoreSettings = StoreSettings()
+    scaling: ScalingSettings = ScalingSettings()
     stack: StackSettings = StackSettings()
     tables: dict[str, TableSettings] = field(default_factory=dict)
 
