@@ -180,6 +180,8 @@ def _tls(config: Mapping[str, Any]) -> ssl.SSLContext:
         cafile=config.get("ssl.ca.location"), cadata=config.get("ssl.ca.pem")
     )
     context.check_hostname = config.get("ssl.endpoint.identification.algorithm") != "none"
+    if str(config.get("enable.ssl.certificate.verification")).lower() == "false":
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if certificate := config.get("ssl.certificate.location"):
         context.load_cert_chain(certificate, config.get("ssl.key.location"), config.get("ssl.key.password"))
     return context

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from reservoir.registry.client import Registry
 
 SETTINGS_FILE = "reservoir.toml"
+_KAFKA_SYNONYMS = {
+    "sasl.mechanisms": "sasl.mechanism"
+}  # librdkafka takes both, but other clients read this too
 
 
 class Project:
@@ -54,7 +57,8 @@ class Project:
             "sasl.username": kafka.sasl_username,
             "sasl.password": kafka.sasl_password,
         }
-        return {**kafka.client, **{key: value for key, value in named.items() if value}}
+        client = {_KAFKA_SYNONYMS.get(key, key): value for key, value in kafka.client.items()}
+        return client | {key: value for key, value in named.items() if value}
 
     def registry_url(self) -> str:
         """The registry's URL. That of the built-in one holds its credentials."""

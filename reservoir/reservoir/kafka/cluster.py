@@ -173,12 +173,12 @@ class Cluster:
             return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
 
     def _refusal(self) -> KafkaError | None:
-        """A request that fails for a wrong password says only that it timed out."""
+        """A request that fails for a wrong password or an untrusted certificate says only that it timed out."""
         if "admin" not in vars(self):
             return None
         self.troubles.clear()
         self.admin.poll(0)
-        return next((error for error in self.troubles if error.code() == KafkaError._AUTHENTICATION), None)
+        return next((error for error in self.troubles if error.code() in _REFUSALS), None)
 
     @contextmanager
     def errors(self, action: str) -> Iterator[None]:
@@ -204,6 +204,7 @@ def _lacks_leader(error: BaseException | None) -> bool:
     return isinstance(error, KafkaException) and error.args[0].code() in passing
 
 
+_REFUSALS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _OURS_TO_MEND = {
     KafkaError._INVALID_ARG,
     KafkaError.TOPIC_EXCEPTION,
