@@ -6,16 +6,12 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from ipaddress import ip_address
 
 import fastavro
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from certificates import write_certificate
 from registry_support import field, record, reference
 from reservoir.errors import ReservoirError, StackStopped, Unavailable
 from reservoir.registry.client import IncompatibleSchema, Registered, Registry
@@ -183,20 +179,6 @@ def test_a_malformed_url_is_refused_without_being_shown(other, url):
     with pytest.raises(ReservoirError, match="is not a URL") as raised:
         client(url.format(other.host)).subjects()
     assert "hunter2" not in str(raised.value)
-
-
-def write_certificate(path):
-    """A self-signed certificate for loopback, followed by its key."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + secret)
 
 
 def test_tls_checks_the_server_and_presents_our_certificate(other, tmp_path):

@@ -1,14 +1,11 @@
 import socket
 import struct
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from certificates import write_certificate
 from reservoir import ReservoirError
 from reservoir.access.principal import OWNER
 from reservoir.access.tokens import list_tokens, revoke_token
@@ -100,14 +97,3 @@ def test_beyond_loopback_it_takes_only_tls(tmp_path):
             assert len(link.execute("select * from range(100000)").fetchall()) == 100_000
         with pytest.raises(psycopg.OperationalError, match="only TLS"):
             connect(port.owner, sslmode="disable")
-
-
-def write_certificate(certificate, private):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name, pem = x509.Name.from_rfc4514_string("CN=localhost"), serialization.Encoding.PEM
-    day = timedelta(days=1)
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate.write_bytes(draft.sign(key, hashes.SHA256()).public_bytes(pem))
-    private.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
