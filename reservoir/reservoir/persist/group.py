@@ -4,10 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from reservoir.errors import ReservoirError
 from reservoir.kafka.membership import Membership
 from reservoir.lineage import Node, record
+from reservoir.meters import metered
 from reservoir.persist.worker import GROUP, Worker
 from reservoir.project import Project
 from reservoir.roles import Duty
@@ -29,13 +31,17 @@ def persist_forever(
     duty: Duty,
     choose: Callable[[list[str]], list[str]],
     on_records: Callable[[int], None] = lambda count: None,
+    role: str | None = None,
 ) -> None:
-    """Store the topics that `choose` picks from the cluster's, until told to stop."""
+    """Store the topics that `choose` picks from the cluster's, until told to stop. Its load counts as `role`'s."""
     cluster = project.cluster()
     worker = Worker(project, cluster, duty.report)
     membership = Membership(cluster, GROUP, project.settings.persist.session_timeout, worker.assign)
     traced: set[str] = set()
     discovered = float("-inf")
+    meter = ExitStack()
+    if role:
+        meter.enter_context(metered(project, role, worker.progress))
     duty.ready()
     try:
         while not duty.stop.is_set():
@@ -56,6 +62,7 @@ def persist_forever(
                 threading.Thread(target=_trace, args=edge, daemon=True).start()
                 traced.add(topic)
     finally:
+        meter.close()
         worker.assign({})
         membership.close()
         worker.close()

@@ -13,7 +13,7 @@ def run(project: Project, duty: Duty) -> None:
 
     lean_process()
     calm_collector()
-    persist_forever(project, duty, partial(persisted_topics, project.settings))
+    persist_forever(project, duty, partial(persisted_topics, project.settings), role="persister")
 
 
 ROLE = Role(run, after=("kafka", "registry"), copies=lambda project: project.settings.persist.workers)

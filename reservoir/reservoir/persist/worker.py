@@ -17,6 +17,7 @@ from reservoir.errors import ReservoirError, Unavailable
 from reservoir.kafka.cluster import Cluster
 from reservoir.kafka.fetching import FETCHING, next_count, without_events
 from reservoir.lake.table import Superseded
+from reservoir.meters import Progress
 from reservoir.persist.writer import TopicWriter
 from reservoir.project import Project
 
@@ -83,6 +84,16 @@ class Worker:
             self.writers[topic].finish(always)
             self._drop(topic)
             self._recovered(topic)
+
+    def progress(self) -> dict[tuple[str, int], Progress]:
+        """For any thread, with no request to Kafka. What is read does not wait, even if it is only buffered."""
+        found = {}
+        for topic, writer in self.writers.copy().items():
+            for number, read in () if topic in self.setbacks else writer.read.copy().items():
+                _, end = self._consumer.get_watermark_offsets(TopicPartition(topic, number), cached=True)
+                if end >= 0:  # known since the first fetch
+                    found[topic, number] = Progress(read, max(end - read, 0))
+        return found
 
     def close(self) -> None:
         self.assign({})

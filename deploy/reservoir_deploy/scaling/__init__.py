@@ -1,0 +1,1 @@
+"""How many workers each role should have."""
