@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from urllib.parse import quote, unquote
 
 from reservoir.keys import BadKeys, Keys, Secret
+from reservoir.providers import REFERENCE
 from reservoir_connectors.classes import find_class
-from reservoir_connectors.providers import REFERENCE
 
 HIDDEN = "[hidden]"
 Spans = list[tuple[int, int]]  # where the secrets lie in a value, in order and without overlap

@@ -35,7 +35,7 @@ def persisted_topics(settings: Settings, topics: Iterable[str]) -> list[str]:
     """Those of a cluster's topics that the settings ask for. A pattern matches data topics only."""
     patterns = settings.persist.topics
     if patterns is None:
-        patterns = ["*"] if settings.local_broker else []
+        patterns = ["*"] if settings.owns_cluster else []
     named = {*patterns, *(table.topic for table in settings.tables.values())}
     return [
         topic

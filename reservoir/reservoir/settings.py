@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, field
 
 from reservoir.errors import ReservoirError, suggestion
+from reservoir.providers import FROM_FILES, REFERENCE, fetch
 from reservoir.start import Start
 from reservoir.units import Bytes, Quantity, Seconds
 
@@ -30,6 +31,7 @@ class ProjectSettings(Section, frozen=True):
 class KafkaSettings(Section, frozen=True):
     bootstrap_servers: str | None = None
     read_only: bool = False
+    dedicated: bool = False
     security_protocol: str | None = None
     sasl_mechanism: str | None = None
     sasl_username: str | None = None
@@ -190,6 +192,10 @@ class Settings(Section, frozen=True):
         return self.kafka.bootstrap_servers is None
 
     @property
+    def owns_cluster(self) -> bool:
+        return self.local_broker or self.kafka.dedicated
+
+    @property
     def builtin_registry(self) -> bool:
         return self.registry.url is None
 
@@ -199,7 +205,9 @@ def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_keys(written, Settings, "")
         _override(written, environment)
-        settings = msgspec.convert(expand(written, environment), Settings, strict=False, dec_hook=_parsed)
+        settings = msgspec.convert(
+            expand(written, environment, path.parent), Settings, strict=False, dec_hook=_parsed
+        )
         _check_together(settings, written)
     except UnicodeDecodeError:
         raise ReservoirError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
@@ -254,19 +262,22 @@ def _override(written: dict[str, Any], environment: Mapping[str, str]) -> None:
             values[key] = [part.strip() for part in value.split(",")] if key in _LISTS else value
 
 
-def expand(written: Any, environment: Mapping[str, str]) -> Any:
-    """Replace each `${env:NAME}` with the variable's value."""
+def expand(written: Any, environment: Mapping[str, str], root: Path | None = None) -> Any:
+    """Replace each `${env:NAME}` with the variable's value and, given a `root`, each reference to a file too."""
 
-    def variable(match: re.Match[str]) -> str:
-        if match[1] not in environment:
-            raise ValueError(f"it uses {match[0]}, but {match[1]} is not set. Set that variable.")
-        return environment[match[1]]
+    def value(reference: re.Match[str]) -> str:
+        if reference[1] != "env" and not (root and reference[1] in FROM_FILES):
+            return reference[0]
+        try:
+            return fetch(reference, root or Path(), environment)
+        except ValueError as error:
+            raise ValueError(f"it {error}") from None
 
     if isinstance(written, dict):
-        return {key: expand(value, environment) for key, value in written.items()}
+        return {key: expand(part, environment, root) for key, part in written.items()}
     if isinstance(written, list):
-        return [expand(value, environment) for value in written]
-    return re.sub(r"\$\{env:(\w+)\}", variable, written) if isinstance(written, str) else written
+        return [expand(part, environment, root) for part in written]
+    return REFERENCE.sub(value, written) if isinstance(written, str) else written
 
 
 def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
@@ -287,6 +298,10 @@ def _check_together(settings: Settings, written: Mapping[str, Any]) -> None:
             raise ValueError("[kafka] needs `bootstrap_servers`. Leave the section out for a local broker.")
     elif not settings.registry.url and not settings.registry.builtin:
         raise ValueError('with [kafka] set, [registry] needs `url = "http://..."` or `builtin = true`.')
+    if settings.kafka.read_only and settings.kafka.dedicated:
+        raise ValueError(
+            "[kafka] has both `read_only` and `dedicated`, which lets upkeep delete records. Keep one."
+        )
     if settings.kafka.read_only and settings.registry.builtin:
         raise ValueError(
             "the built-in registry writes to Kafka, which `kafka.read_only` forbids. Set `registry.url`."

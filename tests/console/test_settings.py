@@ -28,6 +28,11 @@ def test_help_loads_no_heavy_library():
         ('[tables.a]\ntopic = "x"\n[tables.b]\ntopic = "x"', "both name topic x"),
         ('[kafka]\nbootstrap_servers = "127.0.0.1:1"', "[registry] needs"),
         ('[lake]\nuri = "${env:NOT_SET_ANYWHERE}"', "NOT_SET_ANYWHERE is not set"),
+        ('[lake]\nuri = "${directory:keys:lake}"', "keys/lake cannot be read"),
+        (
+            '[kafka]\nbootstrap_servers = "x"\nread_only = true\ndedicated = true\n[registry]\nurl = "x"',
+            "both `read_only` and `dedicated`",
+        ),
         ('[lake]\nuri = ""', "`lake.uri` is empty"),
         ('[kafka.client]\nsasl.password = "x"', 'needs quotes, as in "sasl.password"'),
         ("[lake", "not valid TOML"),
@@ -42,6 +47,16 @@ def test_a_bad_setting_gets_one_message(offline_project, toml, message):
     assert failed.returncode == 1
     assert message in failed.stderr
     assert failed.stderr.count("\n") == 1
+
+
+def test_a_setting_takes_a_secret_from_a_file(offline_project, monkeypatch):
+    (offline_project.root / "password").write_text("${env:HOME}\n")
+    (offline_project.root / "keys.properties").write_text("user=ada")
+    monkeypatch.setenv(
+        "RESERVOIR_SEARCH_URL", "${file:keys.properties:user}:${directory:.:password}@${other:x}"
+    )
+
+    assert reservoir.open(offline_project.root).settings.search.url == "ada:${env:HOME}@${other:x}"
 
 
 def test_the_environment_overrides_settings(offline_project, monkeypatch):

@@ -77,6 +77,13 @@ def test_an_outside_cluster_is_never_trimmed(make_project):
     assert (trimmed(feed, 30), oldest(feed)) == (0, 0)
 
 
+def test_a_dedicated_cluster_is_trimmed_like_the_local_broker(make_project):
+    feed = stored(Feed(make_project("dedicated = true"), unique("topic")))
+    feed.send_ids([9])
+
+    assert (trimmed(feed, 6.9), trimmed(feed, 30), oldest(feed)) == (0, 5, 5)
+
+
 @pytest.mark.parametrize(
     ("config", "days_later", "words"),
     [

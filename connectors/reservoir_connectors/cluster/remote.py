@@ -10,6 +10,7 @@ import httpx2
 import msgspec
 
 from reservoir.errors import ReservoirError, Unavailable
+from reservoir.providers import REFERENCE
 from reservoir_connectors import providers
 from reservoir_connectors.cluster.entries import Target
 from reservoir_connectors.cluster.offsets import Offset, Offsets
@@ -39,7 +40,7 @@ class Remote:
             return quote(providers.resolve({"URL": reference[0]}, root)[0]["URL"], safe="")
 
         try:
-            address = httpx2.URL(providers.REFERENCE.sub(provided, url))
+            address = httpx2.URL(REFERENCE.sub(provided, url))
         except httpx2.InvalidURL:
             address = httpx2.URL()
         if address.scheme not in ("http", "https") or not address.host:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from reservoir.errors import ReservoirError
 from reservoir.jobs.work import Action, Doing, Kind
+from reservoir.providers import REFERENCE
 from reservoir.words import ModelError, Word, Words
 from reservoir.yaml_nodes import Node, chosen
 from reservoir_connectors.hiding import hide, secrets_of
-from reservoir_connectors.providers import REFERENCE, resolve
+from reservoir_connectors.providers import resolve
 
 _MODES = {mode: mode for mode in ("replace", "append", "merge")}
 _CONNECTION = {"publish": "connection.url", "user": "connection.user", "password": "connection.password"}

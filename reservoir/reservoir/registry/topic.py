@@ -85,8 +85,8 @@ class SchemasTopic:
         return [message for batch in scan(self._cluster, TOPIC, {0: span}) for message in batch]
 
     def _require_ours(self, owner: Owner | None) -> None:
-        # A project keeps its local broker when it is renamed.
-        if owner and (owner.project == self._project.name or self._project.settings.local_broker):
+        # A project keeps its own broker when it is renamed.
+        if owner and (owner.project == self._project.name or self._project.settings.owns_cluster):
             return
         whose = f"belongs to project {owner.project}" if owner else "was not created by this registry"
         raise ReservoirError(

@@ -1,4 +1,4 @@
-"""Trimming the local broker, which never expires a record by itself."""
+"""Trimming the local broker or a dedicated cluster, which never expire a record by themselves."""
 
 from collections.abc import Mapping
 
@@ -22,7 +22,9 @@ def trim(project: Project, table: Table, now: float) -> int:
     Returns the number of offsets. A `reservoir.readers` entry point gives, for each partition that it
     reads, the first offset that it needs.
     """
-    if not (project.settings.local_broker and project.state.address("kafka")):
+    if not (
+        project.settings.kafka.dedicated or (project.settings.local_broker and project.state.address("kafka"))
+    ):
         return 0
     try:
         with trimming_lock(project, table.name).acquire(timeout=0):
