@@ -17,9 +17,6 @@ engine_option = click.option(
     help="Where to run it.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-engine_option = click.option(
-    "--engine", type=click.Choice(["duckdb", "spark"]), default="duckdb", help="Where to run it."
-)
 yes_option = click.option("--yes", is_flag=True, help="Go ahead. Without it, only show what would happen.")
 
 
