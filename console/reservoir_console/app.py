@@ -10,6 +10,7 @@ from reservoir.query.api import query_router
 from reservoir.web import create_app
 from reservoir_console.web.mount import mount_pages
 from reservoir_datavault.api.router import vault_router
+from reservoir_deploy.monitoring.api import metrics_router
 from reservoir_deploy.sandbox.api import sandboxes_router
 from reservoir_deploy.sandbox.shell_api import shell_router
 from reservoir_imp.api import marketplace_router
@@ -29,6 +30,7 @@ def console_app(project: Project) -> FastAPI:
             marketplace_router(project),
             sandboxes_router(project),
             shell_router(project),
+            metrics_router(project),
         ],
         pages=True,
     )

@@ -138,6 +138,16 @@ class ScalingSettings(Section, frozen=True):
     cool_down: Seconds = Seconds(120)
 
 
+class MonitoringSettings(Section, frozen=True):
+    stalled: Seconds = Seconds(900)
+    reject_ratio: Annotated[float, Meta(ge=0, le=1)] = 0.01
+    reject_window: Seconds = Seconds(900)
+    expiry: Seconds = Seconds(86400)
+    retained_wal: Bytes = Bytes(5 * 2**30)
+    overdue: Seconds = Seconds(900)
+    scraper: str | None = None
+
+
 class StackSettings(Section, frozen=True):
     host: str = "127.0.0.1"
     advertised_host: str | None = None
@@ -166,6 +176,7 @@ class TableSettings(Section, frozen=True):
     columns: dict[str, str] = field(default_factory=dict)
     exclude: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     retain: Seconds | None = None
+    freshness: Seconds | None = None
 
 
 class Settings(Section, frozen=True):
@@ -184,6 +195,7 @@ class Settings(Section, frozen=True):
     sandbox: SandboxSettings = SandboxSettings()
     store: StoreSettings = StoreSettings()
     scaling: ScalingSettings = ScalingSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
     stack: StackSettings = StackSettings()
     tables: dict[str, TableSettings] = field(default_factory=dict)
 

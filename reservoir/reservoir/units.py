@@ -24,3 +24,15 @@ class Seconds(Quantity):
 class Bytes(Quantity):
     units: ClassVar = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30}
     example = 'a size such as "512MB" or "2GB"'
+
+
+def in_words(seconds: float) -> str:
+    unit, length = next(
+        (pair for pair in [("d", 86400), ("h", 3600), ("min", 60)] if seconds >= pair[1]), ("s", 1)
+    )
+    return f"{seconds / length:,.1f} {unit}".replace(".0 ", " ")
+
+
+def in_bytes(amount: float) -> str:
+    power = min(max(int(amount).bit_length() - 1, 0) // 10, 4)
+    return f"{amount / 1024**power:,.{1 if power else 0}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"

@@ -58,6 +58,7 @@ CALLS = {
     "POST /api/plan": [{"json": {"table": "people", "intents": ["parse names"]}}],
     "POST /api/plan/signatures": [{"json": SIGNATURES}],
     "POST /api/plan/signatures/tasks": [{"json": []}],
+    "GET /metrics": [{}, {"params": {"part": "jobs"}}],
     "POST /api/tokens": [{"json": {"label": "x", "user": "insider"}}],
     "POST /api/grants": [{"json": {"grantee": "outsider", "resource": "people"}}],
     "DELETE /api/grants": [{"params": {"grantee": "insider", "resource": "people"}}],
@@ -134,7 +135,7 @@ def test_the_same_calls_give_the_owner_data(site):
     reading = walk(
         site, site.app, "owner", only=lambda name: name.startswith("GET ") or name == "POST /api/query"
     )
-    showing = {name.split("/")[2] for name, _, text in reading if SECRET in text}
+    showing = {name.replace("/api", "").split("/")[1] for name, _, text in reading if SECRET in text}
     assert showing >= {"query", "search", "entries", "vault", "jobs", "sandboxes", "grants", "users"}
 
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,13 @@ from reservoir.durable import replace_file
 from reservoir.state import LocalState
 from reservoir_connectors.postgres.offsets import DEBEZIUMS_PUBLICATION
 from reservoir_connectors.postgres.publication import Publication, mark
-from reservoir_connectors.postgres.server import Connection
+from reservoir_connectors.postgres.server import Connection, connect, explained
 from reservoir_connectors.postgres.settings import Settings
 
 _FIND = """
     SELECT database IS NOT DISTINCT FROM current_database(), plugin::text, wal_status = 'lost',
-        coalesce(confirmed_flush_lsn - '0/0', 0)::int8, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8
+        coalesce(confirmed_flush_lsn - '0/0', 0)::int8, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8,
+        nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1)
     FROM pg_replication_slots WHERE slot_name = %s
 """
 
@@ -31,11 +32,18 @@ class Slot:
     invalidated: bool
     confirmed: int
     retained_bytes: int
+    most_bytes: int | None  # beyond which the server gives the slot up
 
 
 def find_slot(connection: Connection, name: str) -> Slot | None:
     row = connection.execute(_FIND, [name]).fetchone()
     return Slot(*row) if row else None
+
+
+def held_slots(settings: Settings, name: str, root: Path) -> dict[str, Slot]:
+    """A connector's slots, whether or not it is running."""
+    with explained(settings), closing(connect(settings)) as connection:
+        return Owner(settings, name, root).slots(connection)
 
 
 def drop_slot(connection: Connection, name: str) -> None:
@@ -73,20 +81,23 @@ class Owner:
         if slot != self._own_name and slot != self._received():
             replace_file(self._receipt(), slot.encode())
 
+    def slots(self, connection: Connection) -> dict[str, Slot]:
+        """Ours, in this database."""
+        publication = self._publication(connection)
+        names = {self._own_name, self.slot, self._received() or self.slot}
+        found = {name: find_slot(connection, name) for name in names if self.owns(name, publication)}
+        return {name: slot for name, slot in found.items() if slot and slot.in_our_database}
+
     def release(self, connection: Connection) -> list[str]:
         """Drop our slots and our publication. Gives the names of those slots."""
-        publication = Publication(connection, self._settings, self.publication, self.name)
-        names = {self._own_name, self.slot, self._received() or self.slot}
-        ours = [name for name in names if self.owns(name, publication) and self._is_here(connection, name)]
-        for name in ours:
+        for name in (ours := list(self.slots(connection))):
             drop_slot(connection, name)
-        publication.drop_if_ours()
+        self._publication(connection).drop_if_ours()
         self._receipt().unlink(missing_ok=True)
         return ours
 
-    def _is_here(self, connection: Connection, name: str) -> bool:
-        slot = find_slot(connection, name)
-        return slot is not None and slot.in_our_database
+    def _publication(self, connection: Connection) -> Publication:
+        return Publication(connection, self._settings, self.publication, self.name)
 
     def _receipt(self) -> Path:
         return LocalState(self._root / "data").folder("connect", "slots") / self._own_name

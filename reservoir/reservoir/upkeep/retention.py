@@ -12,6 +12,7 @@ from reservoir.naming import table_of
 from reservoir.persist.marks import stored_positions
 from reservoir.persist.resuming import OffsetsExpired
 from reservoir.project import Project
+from reservoir.units import in_words
 from reservoir.upkeep.trimming import is_compacted
 
 OUTAGE = 86400  # the persister should be able to stand still for this long, and lose nothing
@@ -45,19 +46,19 @@ def retention_risks(project: Project, cluster: Cluster, name: str, now: float) -
 def risks(topic: str, config: Mapping[str, str], backlog: Backlog) -> Iterator[str]:
     """A limit is at risk if it is small, or if the backlog has used half of it."""
     waited = (
-        f"its oldest unstored record is {_duration(backlog.age)} old" if backlog.size else "none waits now"
+        f"its oldest unstored record is {in_words(backlog.age)} old" if backlog.size else "none waits now"
     )
     time_wanted = max(OUTAGE, 2 * backlog.age)
     if is_compacted(config) and (lag := int(config["min.compaction.lag.ms"]) / 1000) < time_wanted:
         yield (
-            f"Kafka may compact records of {topic} after {_duration(lag)}, and {waited}: the table could miss "
+            f"Kafka may compact records of {topic} after {in_words(lag)}, and {waited}: the table could miss "
             f"a key's earlier values and its deletion. Raise min.compaction.lag.ms to {time_wanted * 1000:.0f}."
         )
     if "delete" not in config["cleanup.policy"]:
         return
     if 0 <= (kept := int(config["retention.ms"]) / 1000) < time_wanted:
         yield (
-            f"Kafka keeps records of {topic} for {_duration(kept)}, and {waited}. Keep the persister "
+            f"Kafka keeps records of {topic} for {in_words(kept)}, and {waited}. Keep the persister "
             f"running, and raise retention.ms to {time_wanted * 1000:.0f} or more."
         )
     if 0 <= (room := int(config["retention.bytes"])) < (room_wanted := max(LEAST_BYTES, 2 * backlog.size)):
@@ -68,6 +69,16 @@ def risks(topic: str, config: Mapping[str, str], backlog: Backlog) -> Iterator[s
         )
 
 
+def keeping_time(config: Mapping[str, str], backlog: Backlog) -> float | None:
+    """How long Kafka keeps a record, if the backlog grows on as it has. None if it deletes none."""
+    if "delete" not in config["cleanup.policy"]:
+        return None
+    times = [int(config["retention.ms"]) / 1000]
+    if (room := int(config["retention.bytes"])) >= 0 and backlog.size:
+        times.append(room / backlog.size * backlog.age)
+    return min((time for time in times if time >= 0), default=None)
+
+
 def _backlog(cluster: Cluster, topic: Topic, spans: Mapping[int, range], now: float) -> Backlog:
     first, count, size = now, 0, 0
     for messages in scan(cluster, topic.name, {number: span[:_SAMPLE] for number, span in spans.items()}):
@@ -76,10 +87,3 @@ def _backlog(cluster: Cluster, topic: Topic, spans: Mapping[int, range], now: fl
             first = min(first, stamp / 1e6)
         count, size = count + len(records), size + records.nbytes
     return Backlog(now - first, size / max(count, 1) * max(map(len, spans.values())))
-
-
-def _duration(seconds: float) -> str:
-    unit, length = next(
-        (pair for pair in [("d", 86400), ("h", 3600), ("min", 60)] if seconds >= pair[1]), ("s", 1)
-    )
-    return f"{seconds / length:,.1f} {unit}".replace(".0 ", " ")

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from reservoir.units import in_bytes
+
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -17,9 +19,7 @@ def count(amount: int, noun: str, plural: str = "") -> str:
 
 
 def size(amount: float) -> str:
-    """Of bytes."""
-    power = min(max(int(amount).bit_length() - 1, 0) // 10, 4)
-    return f"{amount / 1024**power:,.{1 if power else 0}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+    return in_bytes(amount)
 
 
 def duration(seconds: float) -> str:

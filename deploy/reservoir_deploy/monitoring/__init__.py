@@ -1,0 +1,1 @@
+"""Metrics, and the alerts that are judged from them."""

@@ -1,0 +1,1 @@
+"""Each part yields its samples, and raises if it could not measure them all."""
