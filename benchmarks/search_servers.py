@@ -88,10 +88,11 @@ class Elasticsearch(SearchServer):
     """
 
     name = "elasticsearch"
+    pins = Path(__file__).with_name("elasticsearch.pins")
     auth: tuple[str, str] = ("tester", secrets.token_hex(12))
 
     def _install(self) -> dict[str, str]:
-        (archive,) = class_path(Path(__file__).with_name("elasticsearch.pins"))
+        (archive,) = class_path(self.pins)
         with zipfile.ZipFile(archive) as packed:
             packed.extractall(self._private)
         next(self._private.iterdir()).rename(self._home)
