@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from reservoir.meters import metered
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 def run(project: Project, duty: Duty) -> None:
     from reservoir_connectors.cluster.worker import Worker
 
-    with closing(Worker(project, duty)) as worker:
+    with closing(Worker(project, duty)) as worker, metered(project, "connect", worker.progress):
         if duty.listener:
             threading.Thread(target=_serve_when_called, args=(project, worker, duty), daemon=True).start()
         worker.run()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from reservoir.errors import ReservoirError, StackStopped, Unavailable
+from reservoir.meters import Progress, window
 from reservoir.project import Project
 from reservoir_connectors.cluster.host import Host
 from reservoir_connectors.configs import Config
@@ -104,6 +105,22 @@ class Run:
         self.failures = 0
         self._total: int | None = None
         self._reported: str | None = ""  # unlike any report, so that the first is always made
+        self._task: Task | None = None  # while it is open
+        self._round_began = float("inf")
+        self._moved = 0, float("-inf")  # its records, and when `progress` first saw that many
+
+    def progress(self) -> Progress | None:
+        """For another thread. None unless the task is open and sound.
+
+        A round takes what there was when it began. One that goes on for long, and moves, has more before it.
+        """
+        if not (task := self._task) or self.failures:
+            return None
+        now, span = time.monotonic(), window(self._project.settings.scaling)
+        if task.handled != self._moved[0]:
+            self._moved = task.handled, now
+        is_pressed = now - self._round_began > span / 5 and now - self._moved[1] < span
+        return Progress(task.handled, task.unread(), is_pressed)
 
     def catch_up(self, config: Config) -> list[str]:
         with open_task(self._project, config, self._number, self._count) as task:
@@ -125,8 +142,11 @@ class Run:
 
         try:
             with open_task(self._project, config, self._number, self._count) as task:
+                self._task = task
                 while not interrupted():
+                    self._round_began = time.monotonic()
                     self._round(task, interrupted)
+                    self._round_began = float("inf")
                     rested_at = time.monotonic() + task.rest()
                     while (left := rested_at - time.monotonic()) > 0 and not interrupted():
                         stop.wait(min(left, POLL_SECONDS))
@@ -135,6 +155,8 @@ class Run:
             problem = explain(error, config)
         else:
             return 0
+        finally:
+            self._task = None
         return self.failed(problem)
 
     def failed(self, problem: str) -> float:

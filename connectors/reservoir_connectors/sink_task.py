@@ -67,6 +67,7 @@ class SinkTask(Task):
             self._ahead = self._reader.submit(self._fetch) if self._is_behind(offsets) else None
             for delivery in deliveries:
                 self._write(delivery, on_commit)
+                self.handled += len(delivery.originals)
             self._written = offsets
             if monotonic() - committed_at >= self._config.commit_interval:
                 self._commit(on_commit)
@@ -89,6 +90,10 @@ class SinkTask(Task):
         return sum(
             max(end - int(self._position(place).get("offset", end)), 0) for place, end in self._ends.items()
         )
+
+    def unread(self) -> int:
+        """Unlike `lag`, it leaves out what the sink has and holds back."""
+        return sum(max(end - self._written.get(place, end), 0) for place, end in self._ends.items())
 
     def rest(self) -> float:
         return 0.2

@@ -103,6 +103,7 @@ class SourceTask(Task):
                 if self._known and (columns := self._known.learn(batch)):
                     self._outbox.keep_columns(columns)
                 self._outbox.move(partition, batch.resume_at, rows)
+                self.handled += rows
                 yield
         except Unavailable:
             raise

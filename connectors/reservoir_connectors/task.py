@@ -43,6 +43,7 @@ class Task(ABC):
         self._number, self._count = number, count
         self._name = f"{project.name}.{config.name}"
         self._traced: set[tuple[Node, Node]] = set()
+        self.handled = 0  # records in this life, committed or not
 
     @property
     def rows(self) -> int:
@@ -71,6 +72,10 @@ class Task(ABC):
 
     @abstractmethod
     def lag(self) -> int | None: ...
+
+    def unread(self) -> int:
+        """The records that are known to wait, for any thread. A source's lag is in bytes, or unknown."""
+        return 0
 
     @abstractmethod
     def rest(self) -> float:

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ import msgspec
 from reservoir.project import Project
 from reservoir.settings import ScalingSettings
 
-_SAMPLES = 5  # to a window
+_SAMPLES, _MOST_SAMPLES = 5, 30  # to a window
 _STALE = 60.0  # seconds past its window after which a reading is of a suspended worker
 
 
@@ -62,6 +63,11 @@ def window(settings: ScalingSettings) -> float:
     return max(settings.drain_time / 3, 0.5)
 
 
+def interval(settings: ScalingSettings) -> float:
+    """The seconds between two readings."""
+    return window(settings) / _SAMPLES
+
+
 @contextmanager
 def metered(
     project: Project,
@@ -73,7 +79,7 @@ def metered(
 
     `progress` leaves out what is stuck or paused, since no number of workers would help there.
     """
-    stop, pause = threading.Event(), window(project.settings.scaling) / _SAMPLES
+    stop, pause = threading.Event(), interval(project.settings.scaling)
     folder = project.state.folder("run", "meters")
 
     def measure() -> None:
@@ -100,7 +106,7 @@ def readings(project: Project, role: str) -> list[Reading]:
     """One for each worker of a role that is at work, wherever it runs."""
     found, oldest = [], time.time() - window(project.settings.scaling) - _STALE
     for path in (project.root / "data" / "run" / "meters").glob(f"{role}.*.json"):
-        with suppress(FileNotFoundError, msgspec.DecodeError):
+        with suppress(OSError, msgspec.DecodeError):  # it has just left, or is of another version
             if _is_alive(path):
                 found.append(msgspec.json.decode(path.read_bytes(), type=Reading))
     return [reading for reading in found if reading.at > oldest]
@@ -111,12 +117,19 @@ class Meter:
 
     def __init__(self) -> None:
         self._last: Sample | None = None
-        self._steps: deque[_Step] = deque(maxlen=_SAMPLES)
+        self._steps: deque[_Step] = deque()
 
     def read(self, sample: Sample) -> Reading:
         if self._last:
             self._steps.append(_step(self._last, sample))
         self._last, steps = sample, self._steps
+        # A batch may take longer than a window. The last one stays in sight then, so that the cost is known.
+        is_waiting = any(part.waiting for part in sample.parts.values())
+        while len(steps) > _SAMPLES:
+            is_last = steps[0].handled and not any(step.handled for step in islice(steps, 1, None))
+            if is_waiting and is_last and len(steps) <= _MOST_SAMPLES:
+                break
+            steps.popleft()
         seconds = sum(step.seconds for step in steps) or 1.0
         arrived = _arrivals(steps)
         parts = [

@@ -1,12 +1,14 @@
 """A task on its own thread, which opens it only with its worker's leave."""
 
 import threading
+from collections.abc import Callable
 from functools import cache
 from time import monotonic
 
 from msgspec.structs import replace
 
 from reservoir.errors import ReservoirError
+from reservoir.meters import Progress
 from reservoir.process import calm_collector
 from reservoir.project import Project
 from reservoir_connectors.cluster.entries import Entry, Report, TaskId
@@ -26,6 +28,7 @@ class TaskThread:
         self.recorder = Recorder(self.label, before.activity if before else Activity())
         self.recorder.started()
         self.is_claimed = False  # whether Kafka has a report that this thread holds the task
+        self.progress: Callable[[], Progress | None] = lambda: None
         self._stop, self._leave = threading.Event(), threading.Event()
         self._asked_at = self._stopped_at = float("inf")
         self._has_ended = False
@@ -97,6 +100,7 @@ class TaskThread:
 
         _calm_once()
         run = Run(self._project, self.recorder, self._task.number, self._entry.tasks)
+        self.progress = run.progress
         while self._has_leave():
             try:
                 config = parse_config(self._entry.keys, self._project.root)  # a secret may have changed

@@ -18,6 +18,7 @@ import psutil
 from confluent_kafka import Consumer, KafkaException
 
 from reservoir.errors import ReservoirError
+from reservoir.meters import Progress
 from reservoir.project import Project
 from reservoir.roles import Duty
 from reservoir_connectors.catalog import Listing
@@ -65,6 +66,10 @@ class Worker:
             self._tell_ready(is_steady, trouble)
             is_hurried = not trouble and not (is_steady and self._is_ready)
             self.store.changed.wait(_HURRIED_SECONDS if is_hurried else _STEP_SECONDS)
+
+    def progress(self) -> dict[TaskId, Progress]:
+        """Of the tasks that are at work, for any thread."""
+        return {task: found for task, thread in self._threads.copy().items() if (found := thread.progress())}
 
     def close(self) -> None:
         for thread in self._threads.values():

@@ -7,11 +7,13 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Self
 
 import msgspec
+import psutil
 
 from reservoir.errors import ReservoirError
 from reservoir_imp.convert import limits
@@ -81,6 +83,14 @@ class Converters:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+    def cpu_seconds(self) -> float:
+        """What the living processes have used."""
+        seconds = 0.0
+        for worker in self._workers.copy().values():
+            with suppress(psutil.Error):
+                seconds += sum(psutil.Process(worker.process.pid).cpu_times()[:2])
+        return seconds
 
     def _convert(self, path: Path) -> Converted:
         for _ in range(2):  # a worker may have died through no fault of this file

@@ -19,6 +19,7 @@ from reservoir_imp.stages.pipeline import PASSING, STAGES, Tools, log
 
 _TOPIC_CONFIG = {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "3600000"}
 _STORE = len(STAGES) - 1
+_LANES = 4  # the leader could not store and index what more workers analyse
 
 
 class Agents:
@@ -29,7 +30,10 @@ class Agents:
         self._app: App | None = None
         self.have_failed = False
         self._topics: list[Any] = []
-        self._turns = [itertools.cycle(range(tools.project.settings.imp.workers)) for _ in STAGES]
+        settings = tools.project.settings
+        # A stage's partitions, and so the most workers that can share it.
+        self.lanes = max(settings.imp.workers, _LANES if settings.scaling.enabled else 1)
+        self._turns = [itertools.cycle(range(self.lanes)) for _ in STAGES]
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop`, in this thread."""
@@ -54,11 +58,11 @@ class Agents:
             asyncio.run_coroutine_threadsafe(self._send(parcel, 0), app.loop)
 
     def _ensure_topics(self) -> list[str]:
-        cluster, workers = self._tools.project.cluster(), self._tools.project.settings.imp.workers
+        cluster = self._tools.project.cluster()
         names = [cluster.own_topic(f"imp.{stage.__name__}") for stage in STAGES]
         for name in names:
-            if cluster.ensure_topic(name, workers, _TOPIC_CONFIG).partitions < workers:
-                _grow(cluster, name, workers)
+            if cluster.ensure_topic(name, self.lanes, _TOPIC_CONFIG).partitions < self.lanes:
+                _grow(cluster, name, self.lanes)
         return names
 
     async def _serve(self, names: list[str], stop: threading.Event) -> BaseException | None:

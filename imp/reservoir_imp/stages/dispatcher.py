@@ -1,7 +1,9 @@
 """Sends what the ledger waits for through the stages, and sees that it arrives."""
 
 import threading
+import time
 
+from reservoir.meters import Progress, interval, readings
 from reservoir_imp.entries import Position
 from reservoir_imp.search.indexing import update_index
 from reservoir_imp.stages.agents import Agents
@@ -22,7 +24,9 @@ class Dispatcher:
 
     def __init__(self, tools: Tools, parcels: Parcels, agents: Agents, watcher: Watcher) -> None:
         self._tools, self._parcels, self._agents, self._watcher = tools, parcels, agents, watcher
-        self._most = 2 * tools.project.settings.imp.workers + 2
+        self._workers = tools.project.settings.imp.workers
+        self._done, self._count_at = 0, 0.0
+        self.progress: dict[str, Progress] = {}  # in documents, for any thread
         self._out: dict[str, list[File]] = {}
         self._indexed: Position | None = None
         parcels.discard_all()
@@ -32,8 +36,10 @@ class Dispatcher:
         with open_ledger(self._tools.project) as ledger:
             for _ in range(_TURNS):
                 for name in [name for name in self._out if not self._parcels.locate(name)]:
+                    self._done += len(self._out[name])
                     self._look_again(ledger, self._out.pop(name))
                 self._send(ledger)
+                self._take_stock(ledger)
                 if (position := ledger.entries.position()) != self._indexed:
                     update_index(self._tools.project)
                     self._indexed = position
@@ -51,17 +57,30 @@ class Dispatcher:
                         break
 
     def _send(self, ledger: Ledger) -> None:
-        if not (room := self._most - len(self._out)):
+        most = 2 * self._workers + 2
+        if (room := most - len(self._out)) <= 0:
             return
         out = {(file.id, file.version) for files in self._out.values() for file in files}
         restless = self._watcher.changes.restless()
-        newest = ledger.in_state("waiting", self._most * PARCEL + len(restless), self._watcher.unseen)
+        newest = ledger.in_state("waiting", most * PARCEL + len(restless), self._watcher.unseen)
         waiting = [
             file for file in newest if (file.id, file.version) not in out and file.path not in restless
         ]
         for files in list(batches(waiting, PARCEL))[:room]:
             self._out[name := self._parcels.pack(files)] = files
             self._agents.offer(name)
+
+    def _take_stock(self, ledger: Ledger) -> None:
+        """The lag is in the ledger: the stages' topics only ever hold the few parcels that are out."""
+        project = self._tools.project
+        if not self._out:
+            self.progress["documents"] = Progress(self._done, 0)
+        elif time.monotonic() >= self._count_at:
+            self._count_at = time.monotonic() + interval(project.settings.scaling) / 2
+            self._workers = max(project.settings.imp.workers, len(readings(project, "marketplace")))
+            width = min(len(self._out), self._agents.lanes) if self._agents.are_working else 1
+            waiting = ledger.count("waiting", self._watcher.unseen)
+            self.progress["documents"] = Progress(self._done, waiting, width=width)
 
     def _look_again(self, ledger: Ledger, files: list[File]) -> None:
         """A file that came back unread has changed since the scan, perhaps with no event."""

@@ -79,9 +79,12 @@ class Ledger:
 
     def in_state(self, state: State, limit: int = -1, outside: Collection[str] = ()) -> list[File]:
         """Newest first, leaving out those under the folders `outside`."""
-        bounds = [os.fsencode(folder + end) for folder in outside for end in "/0"]
-        condition = "state = ?" + " AND path NOT BETWEEN ? AND ?" * len(outside)
-        return list(self._where(f"{condition} ORDER BY version DESC LIMIT ?", state, *bounds, limit))
+        condition, values = _in_state(state, outside)
+        return list(self._where(f"{condition} ORDER BY version DESC LIMIT ?", *values, limit))
+
+    def count(self, state: State, outside: Collection[str]) -> int:
+        condition, values = _in_state(state, outside)
+        return int(self._run(f"SELECT count(*) FROM files WHERE {condition}", values).fetchone()[0])
 
     def present(self) -> list[File]:
         return list(self._where("state != 'gone'"))
@@ -110,6 +113,11 @@ class Ledger:
 
     def _where(self, condition: str, *values: object) -> Iterator[File]:
         return map(File._make, self._run(f"SELECT * FROM files WHERE {condition}", values).fetchall())
+
+
+def _in_state(state: State, outside: Collection[str]) -> tuple[str, list[object]]:
+    bounds = [os.fsencode(folder + end) for folder in outside for end in "/0"]
+    return "state = ?" + " AND path NOT BETWEEN ? AND ?" * len(outside), [state, *bounds]
 
 
 @contextmanager

@@ -2,10 +2,12 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from reservoir.meters import Progress, metered
 from reservoir.project import Project
 from reservoir.roles import Duty
 from reservoir_imp.comments import comments_on
@@ -39,16 +41,26 @@ def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, he
     project = current()
     tools, parcels = held.enter_context(open_tools(project, _CONVERTERS, learns=False)), Parcels(project)
     agents = Agents(tools, parcels, is_leader=duty.index == 0)
+    progress: dict[str, Progress] = {}  # only the leader knows what waits
     if duty.index == 0:
         held.enter_context(project.state.announce("marketplace", str(os.getpid())))  # readers may rely on us
         watcher = Watcher(current, duty)
         dispatcher = Dispatcher(tools, parcels, agents, watcher)
+        progress = dispatcher.progress
         chores.repeat("scan", watcher.scan_everything, pause=0.25)
         chores.repeat("watch", watcher.scan_changes, TICK)
         chores.repeat("index", lambda: dispatcher.dispatch(duty.stop), pause=0)
         for _ in range(_CONVERTERS):
             chores.repeat("stages", dispatcher.carry, TICK)
     _warm(tools)
+    held.enter_context(
+        metered(
+            project,
+            "marketplace",
+            progress.copy,
+            lambda: time.process_time() + tools.converters.cpu_seconds(),
+        )
+    )
     if duty.index == 0:
         trainer, paced = Analyst(project), _PacedStop(project, duty.stop)
         chores.repeat("topics", lambda: trainer.revise(paced), pause=1, rest=1)
