@@ -29,17 +29,14 @@ def record(project: Project, source: Node, target: Node) -> None:
 
 def record_all(project: Project, sources: Sequence[Node], target: Node) -> None:
     """As `record` for each source, in one transaction."""
-    # The package first: to begin with a submodule fails while another thread is importing it too.
-    import sqlalchemy  # noqa: F401
-    from sqlalchemy.dialects.sqlite import insert
-
+    from reservoir.store.columns import insert_if_new
     from reservoir.store.database import transaction
     from reservoir.store.tables import lineage
 
-    into_target = insert(lineage).values(target_kind=target.kind, target_name=target.name)
-    if rows := [{"source_kind": source.kind, "source_name": source.name} for source in sources]:
+    into = {"target_kind": target.kind, "target_name": target.name}
+    if rows := [{**into, "source_kind": source.kind, "source_name": source.name} for source in sources]:
         with transaction(project) as connection:
-            connection.execute(into_target.on_conflict_do_nothing(), rows)
+            connection.execute(insert_if_new(connection, lineage), rows)
 
 
 def forget(project: Project, node: Node) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,6 +13,7 @@ from reservoir.access.principal import Principal
 from reservoir.access.users import enrol, find_principal, name_problem
 from reservoir.errors import Forbidden, Unavailable
 from reservoir.project import Project
+from reservoir.store.columns import equals_in_any_case
 from reservoir.store.database import transaction
 from reservoir.store.tables import memberships, users
 
@@ -87,7 +88,7 @@ def _known_as(connection: Connection, claims: Mapping[str, Any]) -> str | None:
     name: str | None = connection.scalar(select(users.c.name).where(users.c.subject == _subject(claims)))
     if not name and (email := _verified_email(claims)):
         waiting = select(users.c.name).where(
-            func.lower(users.c.email) == func.lower(email), users.c.subject.is_(None)
+            equals_in_any_case(users.c.email, email), users.c.subject.is_(None)
         )
         if name := connection.scalar(waiting.order_by(users.c.removed)):
             connection.execute(users.update().where(users.c.name == name).values(subject=_subject(claims)))

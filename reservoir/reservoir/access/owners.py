@@ -39,7 +39,7 @@ def owners_shown(project: Project, by: Principal, resource: str) -> list[str]:
 
 def owned_resources(project: Project) -> list[str]:
     with reading(project) as store:
-        return list(store.scalars(select(owners.c.resource).distinct()))
+        return sorted(store.scalars(select(owners.c.resource).distinct()))
 
 
 def whom_to_ask(project: Project, resource: str) -> str:

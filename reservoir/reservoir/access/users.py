@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from reservoir.access import audit
 from reservoir.access.principal import EVERYONE, OWNER, TOKEN_HOLDER, Principal, require_admin
 from reservoir.errors import NotFound, ReservoirError, suggestion
 from reservoir.project import Project
+from reservoir.store.columns import equals_in_any_case
 from reservoir.store.database import reading, transaction
 from reservoir.store.tables import memberships, tokens, users
 
@@ -142,7 +143,7 @@ def name_problem(connection: Connection, name: str, *, group: bool = False) -> s
         )
     if name.lower() in (OWNER.name, EVERYONE):
         return f"The name {name} is built in. Choose another."
-    if user := connection.execute(select(users).where(func.lower(users.c.name) == func.lower(name))).first():
+    if user := connection.execute(select(users).where(equals_in_any_case(users.c.name, name))).first():
         if user.removed:
             return f"{user.name} was a user, and the audit log and old grants still name them. Choose another name."
         return f"There is a user named {user.name} already. Choose another name."
@@ -180,7 +181,7 @@ def _check_email(connection: Connection, name: str, email: str | None) -> None:
         return
     if not re.fullmatch(r'[^\s@<>,;"]+@[^\s@<>,;"]+', email):
         raise ReservoirError(f"{email!r} is not an e-mail address. Give one such as name@example.org.")
-    same = func.lower(users.c.email) == func.lower(email)
+    same = equals_in_any_case(users.c.email, email)
     if other := connection.scalar(select(users.c.name).where(same, _present, users.c.name != name)):
         raise ReservoirError(
             f"{other} has the address {email} already. Sign-in knows a user by it: give another."

@@ -45,7 +45,12 @@ def copies_beyond(project: Project, table: str, derived: Collection[str]) -> Ite
             yield from _held_by_job(path)
     for sandbox in project.state.names_in("sandboxes"):
         yield f"The home of sandbox {sandbox}, in data/sandboxes/{sandbox}, keeps whatever its members saved."
-    yield "Backups, downloads, other machines' `data/`, and old versions that the disk or store itself keeps."
+    if project.settings.store.url:
+        yield "PostgreSQL's write-ahead log, replicas and backups keep earlier states of the project's store."
+    yield (
+        "Backups, downloads, other machines' `data/`, and old versions that the disk or store itself keeps. A file "
+        "of `reservoir backup` holds logs, grants and sandboxes' work as they were: take a new one, delete the rest."
+    )
 
 
 def edges_with_topics(project: Project) -> list[Edge]:

@@ -7,21 +7,18 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
-from reservoir.errors import ReservoirError
 from reservoir.store.tables import REVISION
+from reservoir.versions import NewerFormat
 
 _running = threading.Lock()  # Alembic keeps the migration in progress in global variables
 
 
-def upgrade(connection: Connection, revision: str | None) -> None:
+def upgrade(connection: Connection, revision: str | None, name: str) -> None:
     """Migrate from `revision` inside the caller's transaction, so that a crash leaves the old schema."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "reservoir.store:migrations")
     with _running:
         known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
         if revision not in (None, *known):
-            raise ReservoirError(
-                f"{connection.engine.url.database} was written by a newer Reservoir: it is at revision "
-                f"{revision}, and this release knows up to {REVISION}. Upgrade Reservoir."
-            )
+            raise NewerFormat(name, revision, REVISION)
         command.upgrade(config, "head")

@@ -6,7 +6,6 @@ from datetime import datetime
 import msgspec
 from msgspec import field
 from sqlalchemy import select
-from sqlalchemy.dialects.sqlite import insert
 
 from reservoir.jobs.runs import Occasion
 from reservoir.project import Project
@@ -58,8 +57,7 @@ def stored_agenda(project: Project, job: str, schedule: str) -> Agenda | None:
 
 
 def store_agenda(project: Project, job: str, agenda: Agenda) -> None:
-    values = {"agenda": msgspec.json.encode(agenda, enc_hook=str).decode()}
+    stored = msgspec.json.encode(agenda, enc_hook=str).decode()
     with transaction(project) as connection:
-        connection.execute(
-            insert(job_agendas).values(job=job, **values).on_conflict_do_update(["job"], set_=values)
-        )
+        connection.execute(job_agendas.delete().where(job_agendas.c.job == job))
+        connection.execute(job_agendas.insert().values(job=job, agenda=stored))

@@ -1,7 +1,9 @@
 """Keep the history of jobs' runs, and where their schedules stand."""
 
 from alembic import op
-from sqlalchemy import Column, Integer, String, Text
+from sqlalchemy import Column
+
+from reservoir.store.columns import NAME, NUMBER, TEXT
 
 revision = "0002"
 down_revision = "0001"
@@ -10,22 +12,22 @@ down_revision = "0001"
 def upgrade() -> None:
     op.create_table(
         "job_runs",
-        Column("id", Integer, primary_key=True),
-        Column("job", String, nullable=False),
-        Column("number", Integer, nullable=False),
-        Column("report", Text, nullable=False),
+        Column("id", NUMBER, primary_key=True),
+        Column("job", NAME, nullable=False),
+        Column("number", NUMBER, nullable=False),
+        Column("report", TEXT, nullable=False),
     )
     op.create_index("job_runs_by_number", "job_runs", ["job", "number"], unique=True)
     op.create_table(
         "job_logs",
-        Column("id", Integer, primary_key=True),
-        Column("job", String, nullable=False),
-        Column("number", Integer),
-        Column("time", String, nullable=False),
-        Column("step", String),
-        Column("text", Text, nullable=False),
+        Column("id", NUMBER, primary_key=True),
+        Column("job", NAME, nullable=False),
+        Column("number", NUMBER),
+        Column("time", NAME, nullable=False),
+        Column("step", NAME),
+        Column("text", TEXT, nullable=False),
     )
     op.create_index("job_logs_by_job", "job_logs", ["job", "id"])
     op.create_table(
-        "job_agendas", Column("job", String, primary_key=True), Column("agenda", Text, nullable=False)
+        "job_agendas", Column("job", NAME, primary_key=True), Column("agenda", TEXT, nullable=False)
     )

@@ -1,7 +1,9 @@
 """Keep users, their groups and their tokens."""
 
 from alembic import op
-from sqlalchemy import Boolean, Column, Float, String
+from sqlalchemy import Boolean, Column, Float
+
+from reservoir.store.columns import NAME
 
 revision = "0003"
 down_revision = "0002"
@@ -10,24 +12,24 @@ down_revision = "0002"
 def upgrade() -> None:
     op.create_table(
         "users",
-        Column("name", String, primary_key=True),
+        Column("name", NAME, primary_key=True),
         Column("admin", Boolean, nullable=False),
-        Column("email", String),
-        Column("subject", String, unique=True),
+        Column("email", NAME),
+        Column("subject", NAME, unique=True),
         Column("removed", Boolean, nullable=False),
     )
     op.create_table(
         "memberships",
-        Column("user", String, primary_key=True),
-        Column("group", String, primary_key=True),
+        Column("user", NAME, primary_key=True),
+        Column("group", NAME, primary_key=True),
         Column("provided", Boolean, nullable=False),
     )
     op.create_table(
         "tokens",
-        Column("digest", String, primary_key=True),
-        Column("user", String, nullable=False),
-        Column("label", String, nullable=False),
+        Column("digest", NAME, primary_key=True),
+        Column("user", NAME, nullable=False),
+        Column("label", NAME, nullable=False),
         Column("created", Float, nullable=False),
         Column("until", Float),
-        Column("parent", String),
+        Column("parent", NAME),
     )

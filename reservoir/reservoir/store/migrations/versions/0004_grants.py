@@ -1,7 +1,9 @@
 """Keep owners and grants."""
 
 from alembic import op
-from sqlalchemy import Column, String, Text
+from sqlalchemy import Column
+
+from reservoir.store.columns import NAME, TEXT
 
 revision = "0004"
 down_revision = "0003"
@@ -10,13 +12,13 @@ down_revision = "0003"
 def upgrade() -> None:
     op.create_table(
         "grants",
-        Column("grantee", String, primary_key=True),
-        Column("resource", String, primary_key=True),
-        Column("record", Text, nullable=False),
+        Column("grantee", NAME, primary_key=True),
+        Column("resource", NAME, primary_key=True),
+        Column("record", TEXT, nullable=False),
     )
     op.create_table(
         "owners",
-        Column("owner", String, primary_key=True),
-        Column("resource", String, primary_key=True),
-        Column("identity", String, nullable=False),
+        Column("owner", NAME, primary_key=True),
+        Column("resource", NAME, primary_key=True),
+        Column("identity", NAME, nullable=False),
     )

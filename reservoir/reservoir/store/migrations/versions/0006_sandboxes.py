@@ -1,7 +1,9 @@
 """Keep sandboxes and their requests."""
 
 from alembic import op
-from sqlalchemy import Column, String, Text
+from sqlalchemy import Column
+
+from reservoir.store.columns import NAME, TEXT
 
 revision = "0006"
 down_revision = "0005"
@@ -9,5 +11,5 @@ down_revision = "0005"
 
 def upgrade() -> None:
     op.create_table(
-        "sandboxes", Column("name", String, primary_key=True), Column("record", Text, nullable=False)
+        "sandboxes", Column("name", NAME, primary_key=True), Column("record", TEXT, nullable=False)
     )
