@@ -1,0 +1,1 @@
+"""Chores of the repository. None of them is installed."""
