@@ -14,6 +14,7 @@ from reservoir.records import Records
 from reservoir.sources import Position
 from reservoir_connectors.configs import Config
 from reservoir_connectors.positions import Claim, Progress
+from reservoir_connectors.standstill import Standstill
 from reservoir_connectors.topic_rules import rule_for
 
 _FULL_BYTES = 24 * 2**20
@@ -39,8 +40,10 @@ class Outbox:
     keep consumers waiting. Opening an outbox fences every earlier one of its task.
     """
 
-    def __init__(self, cluster: Cluster, config: Config, number: int, count: int) -> None:
-        self._cluster, self._config = cluster, config
+    def __init__(
+        self, cluster: Cluster, config: Config, number: int, count: int, standstill: Standstill
+    ) -> None:
+        self._cluster, self._config, self._standstill = cluster, config, standstill
         self._sender = Sender(cluster, self._ensure_topic)
         if config.topic and not config.chain:  # a transform may route every record elsewhere
             self._sender.topic(config.topic)
@@ -117,7 +120,10 @@ class Outbox:
         try:
             topics = {self._sender.topic(records.topic) for records in parcel.records}
             self._sender.check_topics((*topics, self._claim.store), "connector")
-            with self._cluster.errors(f"commit the rows of connector {self._config.name}"):
+            with (
+                self._standstill.passing(),
+                self._cluster.errors(f"commit the rows of connector {self._config.name}"),
+            ):
                 self._commit(parcel)
         except Exception as error:
             outcome.set_exception(error)

@@ -15,8 +15,10 @@ from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.kafka.compacted import compacted_topic, latest_values
 from reservoir.kafka.sending import TRANSACTION_SECONDS, fence
 from reservoir.sources import Position
+from reservoir.versions import HEADERS
 from reservoir_connectors.configs import Config
 
+POSITIONS = "connect-positions"
 _COUNTS = "#tasks"  # in place of a topic: the record says that tasks of this count may be running
 _COLUMNS = "#columns"  # likewise: the record holds the columns that a source has given
 
@@ -25,6 +27,10 @@ class Key(msgspec.Struct, frozen=True):
     connector: str
     topic: str  # the config's, so a source that is pointed at another topic starts afresh there
     partition: str  # the source's, or a sink's `topic:number`
+
+    @property
+    def is_position(self) -> bool:
+        return self.topic not in (_COUNTS, _COLUMNS)
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -71,7 +77,10 @@ class Claim:
         """Add to the open transaction."""
         for key, progress in changes.items():
             self.producer.produce(
-                self.store.name, msgspec.json.encode(progress) if progress else None, msgspec.json.encode(key)
+                self.store.name,
+                msgspec.json.encode(progress) if progress else None,
+                msgspec.json.encode(key),
+                headers=HEADERS,
             )
 
     def commit(self, changes: Mapping[Key, Progress | None]) -> None:
@@ -87,7 +96,7 @@ class Claim:
 
 
 def positions_topic(cluster: Cluster) -> Topic:
-    return compacted_topic(cluster, "connect-positions", "the connectors'")
+    return compacted_topic(cluster, POSITIONS, "the connectors'")
 
 
 def sink_partition(topic: str, number: int) -> str:

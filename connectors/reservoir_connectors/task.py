@@ -17,6 +17,7 @@ from reservoir.lineage import Node, record
 from reservoir.project import Project
 from reservoir_connectors.configs import Config
 from reservoir_connectors.outbox import Outbox
+from reservoir_connectors.standstill import Standstill
 
 log = logging.getLogger("reservoir.connect")
 
@@ -109,7 +110,9 @@ def open_task(project: Project, config: Config, number: int = 0, count: int = 1)
     from reservoir_connectors.source_task import SourceTask
 
     with ExitStack() as stack:
-        outbox = stack.enter_context(closing(Outbox(project.cluster(), config, number, count)))
+        outbox = stack.enter_context(
+            closing(Outbox(project.cluster(), config, number, count, Standstill(project)))
+        )
         scratch = Path(stack.enter_context(_scratch(project.state.folder("connect", "scratch"))))
         kind = SinkTask if config.is_sink else SourceTask
         yield stack.enter_context(closing(kind(project, config, number, count, outbox, scratch)))

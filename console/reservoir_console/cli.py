@@ -12,6 +12,7 @@ from reservoir.process import lean_process
 from reservoir.progress import note
 from reservoir_console.commands import (
     access,
+    backup,
     connect,
     data,
     flow,
@@ -44,6 +45,7 @@ def cli(context: click.Context, project: Path) -> None:
 
 for family in (
     stack,
+    backup,
     data,
     table,
     table_profile,

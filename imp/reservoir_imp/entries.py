@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from reservoir.errors import ReservoirError
 from reservoir.project import Project
+from reservoir.versions import require_known
 from reservoir_imp.model import Entry, Kind
 
 FORMAT = 2
@@ -131,10 +131,7 @@ def open_database(path: Path, format: int, schema: str) -> Iterator[sqlite3.Conn
     """`schema` runs if the file is new or of an older format, and must set `user_version`."""
     with closing(sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)) as database:
         [(found,)] = database.execute("PRAGMA user_version")
-        if found > format:
-            raise ReservoirError(
-                f"{path} was written by a newer Reservoir, in format {found}. Upgrade Reservoir."
-            )
+        require_known(path, found, format)
         if found < format:
             database.executescript(schema)
         yield database

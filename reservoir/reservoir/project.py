@@ -11,6 +11,7 @@ from reservoir.access.principal import OWNER
 from reservoir.errors import ReservoirError, StackStopped
 from reservoir.settings import Settings, read_settings
 from reservoir.state import USERNAME, LocalState
+from reservoir.versions import check_data_folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from reservoir.registry.client import Registry
 
 SETTINGS_FILE = "reservoir.toml"
+RESTORING = "restoring"  # a file in `data/`, from the first change of a restore to its last
 _KAFKA_SYNONYMS = {
     "sasl.mechanisms": "sasl.mechanism"
 }  # librdkafka takes both, but other clients read this too
@@ -137,8 +139,17 @@ def open_project(path: str | os.PathLike[str] = ".") -> Project:
             f"{root} is not a project: it has no {SETTINGS_FILE}. "
             "Create one with `reservoir init`, or name one with `--project DIR`."
         )
-    environment = _without_own_stack(os.environ, LocalState(root / "data"))
-    return Project(root, read_settings(root / SETTINGS_FILE, environment))
+    check_data_folder(root / "data")
+    if (root / "data" / RESTORING).exists():
+        raise ReservoirError(
+            f"A restore into {root} has not finished, so connectors could repeat records. Wait for it, or run "
+            "`reservoir restore FILE --yes` again."
+        )
+    return Project(root, settings_in(root))
+
+
+def settings_in(root: Path) -> Settings:
+    return read_settings(root / SETTINGS_FILE, _without_own_stack(os.environ, LocalState(root / "data")))
 
 
 def _without_own_stack(environment: Mapping[str, str], state: LocalState) -> Mapping[str, str]:

@@ -1,5 +1,6 @@
 """Format versions. Stored state names the one that it needs, and state without one has format 1."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -39,9 +40,10 @@ def check_data_folder(data: Path) -> None:
     """Refuse a newer `data/`, and mark one that has no marker."""
     try:
         require_known(data / MARKER, (data / MARKER).read_bytes(), DATA_FORMAT)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         with suppress(OSError):  # it is yet to be made, or may only be read
-            replace_file(data / MARKER, b"%d\n" % DATA_FORMAT)
+            if data.stat().st_uid == os.geteuid():  # or its owner could not read the marker
+                replace_file(data / MARKER, b"%d\n" % DATA_FORMAT)
 
 
 def check_records(messages: Iterable["Message"]) -> None:

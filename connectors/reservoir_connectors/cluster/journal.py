@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.kafka.scan import PATIENCE
+from reservoir.versions import check_records
 
 
 class Journal:
@@ -59,7 +60,8 @@ class Journal:
     def _read_up_to(self, stop: int) -> None:
         heard = time.monotonic()
         while self._position < stop:
-            for message in self._follow().consume(10_000, 0.002):
+            check_records(messages := self._follow().consume(10_000, 0.002))
+            for message in messages:
                 error, key, value = message.error(), message.key() or b"", message.value()
                 if error and error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)

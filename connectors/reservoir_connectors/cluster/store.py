@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from reservoir.errors import Unavailable
 from reservoir.kafka.cluster import TIMEOUT, Cluster
+from reservoir.versions import HEADERS
 from reservoir_connectors.cluster.entries import Entry, Report, TaskId, View
 from reservoir_connectors.cluster.journal import Journal
 
@@ -145,7 +146,7 @@ class Store:
             producer.begin_transaction()
             for name, entry in changes.items():
                 value = None if entry.is_blank else msgspec.json.encode(entry)
-                producer.produce(self._entries.name, value, name.encode(), 0)
+                producer.produce(self._entries.name, value, name.encode(), 0, headers=HEADERS)
             producer.commit_transaction(_TRANSACTION_SECONDS)
 
     def _send(self, records: Mapping[bytes, bytes | None]) -> None:
@@ -159,7 +160,12 @@ class Store:
                 self._publisher = self.cluster.producer({**settings, "allow.auto.create.topics": False})
             for key, value in records.items():
                 self._publisher.produce(
-                    self._reports.name, value, key, 0, on_delivery=lambda error, _: failures.append(error)
+                    self._reports.name,
+                    value,
+                    key,
+                    0,
+                    headers=HEADERS,
+                    on_delivery=lambda error, _: failures.append(error),
                 )
             left = self._publisher.flush(2 * TIMEOUT)
             if failure := next(filter(None, failures), KafkaError(KafkaError._TIMED_OUT) if left else None):

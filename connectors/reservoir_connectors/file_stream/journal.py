@@ -26,8 +26,10 @@ from reservoir.durable import replace_file
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.records import Place
 from reservoir.sinks import Offsets
+from reservoir.versions import MARKER, require_known
 from reservoir_connectors.file_stream.rotation import neighbours
 
+FORMAT = 1
 _LOCK_SECONDS = 10
 
 
@@ -73,16 +75,18 @@ class Journal:
     def _load(self) -> tuple[dict[str, Any], bytes]:
         try:
             head, _, lines = self._path.read_bytes().partition(b"\n")
-            return json.loads(head), lines
+            entry = json.loads(head)
         except FileNotFoundError:
             return {}, b""
         except ValueError:
             raise ReservoirError(
                 f"{self._path} is damaged. Delete it; the last lines may come twice."
             ) from None
+        require_known(self._path, entry.get(MARKER, 1), FORMAT)
+        return entry, lines
 
     def _store(self, entry: dict[str, Any], lines: bytes) -> None:
-        replace_file(self._path, json.dumps(entry).encode() + b"\n" + lines)
+        replace_file(self._path, json.dumps(entry | {MARKER: FORMAT}).encode() + b"\n" + lines)
 
     @contextmanager
     def _locked(self) -> Iterator[BinaryIO]:

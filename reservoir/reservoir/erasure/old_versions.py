@@ -52,6 +52,7 @@ def _without_orphans(project: Project, table: Table) -> Files:
     3. So what is still an orphan after the change stays one.
     """
     head = project.lake.existing(table.name)
+    head.require_writable()
     # A run brings its files here before it says that it is publishing, and cannot write them afresh.
     with job_lock(project, head.facts.job) if head.facts.job else nullcontext():
         if (job := head.facts.job) and is_publishing(project.lake, job):

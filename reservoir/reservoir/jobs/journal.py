@@ -17,6 +17,9 @@ from reservoir.jobs.stage import Stage
 from reservoir.jobs.writing import Rows
 from reservoir.lake.columns import Columns
 from reservoir.query.positions import Position
+from reservoir.versions import require_known
+
+FORMAT = 1
 
 
 class Begun(Struct, frozen=True, tag=True):
@@ -24,6 +27,7 @@ class Begun(Struct, frozen=True, tag=True):
     occasion: Occasion
     started: datetime
     afresh: tuple[str, ...] = ()  # the incremental tables that it fills from the start
+    format: int = FORMAT  # of the journal, and of the files that it names
 
 
 class Pin(Struct, frozen=True, tag=True):
@@ -70,6 +74,12 @@ Entry = Begun | Pin | Batch | Forgotten | Done | Failed
 _DECODER = msgspec.json.Decoder(list[Entry])
 
 
+class _Marked(Struct):
+    """All that an entry of any format has."""
+
+    format: int = 1
+
+
 class Journal:
     """Thread-safe."""
 
@@ -110,7 +120,11 @@ def read_journal(stage: Stage) -> list[Entry]:
         entries: list[Entry] = []
         for number in range(len(sizes)):
             try:
-                more = _DECODER.decode(stage.get(f"journal/{fence}-{number}.json") or b"")
+                text = stage.get(f"journal/{fence}-{number}.json") or b""
+                # First, or a newer entry would pass for a torn one.
+                for marked in msgspec.json.decode(text, type=list[_Marked]):
+                    require_known(f"The unfinished run in {stage.folder.uri}", marked.format, FORMAT)
+                more = _DECODER.decode(text)
             except msgspec.DecodeError:
                 break
             staged = [entry.rows for entry in more if isinstance(entry, Batch | Done) and entry.rows]

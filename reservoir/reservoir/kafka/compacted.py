@@ -5,6 +5,7 @@ from typing import Literal
 from reservoir.errors import ReservoirError
 from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.kafka.scan import scan
+from reservoir.versions import check_records
 
 
 def compacted_topic(cluster: Cluster, purpose: str, whose: str) -> Topic:
@@ -30,9 +31,8 @@ def latest_values(
     """
     oldest, ends = cluster.offsets(store, "oldest"), cluster.offsets(store, end)
     spans = {number: range(oldest[number], stop) for number, stop in ends.items()}
-    latest = {
-        message.key(): message.value()
-        for messages in scan(cluster, store.name, spans)
-        for message in messages
-    }
+    latest: dict[bytes | None, bytes | None] = {}
+    for messages in scan(cluster, store.name, spans):
+        check_records(messages)
+        latest.update((message.key(), message.value()) for message in messages)
     return {key: value for key, value in latest.items() if key and value}

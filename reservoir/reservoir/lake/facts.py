@@ -8,6 +8,7 @@ import msgspec
 from reservoir.errors import ReservoirError
 from reservoir.lake.columns import Columns
 from reservoir.settings import Period
+from reservoir.versions import require_known
 
 FORMAT = 2
 Encoding = Literal["avro", "json"]
@@ -74,11 +75,7 @@ class Facts(msgspec.Struct, frozen=True):
                 f"{table} is a Delta table that Reservoir did not create. "
                 "Move it out of the lake, or use another table name."
             )
-        if int(properties["reservoir.format"]) > FORMAT:
-            raise ReservoirError(
-                f"Table {table} has format {properties['reservoir.format']}, and this Reservoir reads up to "
-                f"{FORMAT}. Upgrade Reservoir."
-            )
+        require_known(f"Table {table}", properties["reservoir.format"], FORMAT)
         return msgspec.json.decode(properties["reservoir.table"], type=Facts)
 
     def require(self, wanted: "Facts", table: str) -> None:

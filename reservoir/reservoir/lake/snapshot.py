@@ -18,6 +18,7 @@ COLUMN = (
     "reservoir.column"  # a job's columns are told in Delta's schema, which can change along with the rows
 )
 _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+_KEPT_BY_WRITING = {"appendOnly", "changeDataFeed", "invariants", "timestampNtz", "vacuumProtocolCheck"}
 # Each table's last file list, for the whole process: programs often open a project for each query.
 _LISTED: dict[tuple[str, str], tuple[int, pa.Table]] = {}
 _MOST_LISTED = 256
@@ -43,6 +44,23 @@ class Snapshot:
             raise ReservoirError(
                 f"Another program turned on {', '.join(sorted(features)) or 'column mapping'} in table {name}, "
                 "so its files alone no longer say what it holds. Drop that Delta feature again."
+            )
+
+    def require_writable(self) -> None:
+        """Refuse a table on which another program has laid duties that our commits would break."""
+        protocol = self.handle.protocol()
+        if protocol.min_writer_version <= 2:
+            return
+        duties = set(protocol.writer_features or ()) - _KEPT_BY_WRITING
+        if any(key.startswith("delta.constraints.") for key in self.handle.metadata().configuration):
+            duties.add("checkConstraints")
+        if any(key.startswith("delta.") for field in self.handle.schema().fields for key in field.metadata):
+            duties.add("rules for columns")
+        if duties or protocol.min_writer_version not in (3, 4, 7):
+            raised = ", ".join(sorted(duties)) or f"writer version {protocol.min_writer_version}"
+            raise ReservoirError(
+                f"Another program turned on {raised} in table {self.name}, which Reservoir's commits would "
+                "break. The table can be read, and is not changed. Drop that Delta feature again."
             )
 
     def mark(self, key: str) -> int | None:

@@ -99,6 +99,7 @@ class Table:
             head = self.open()
             if head:
                 head.facts.require(wanted, self.name)
+                head.require_writable()
             facts = change(head.facts if head else wanted)
             try:
                 with self.folder.errors("change the table's schema"):
@@ -127,6 +128,7 @@ class Table:
             if reason := objection(commit, head):
                 raise Superseded(f"Table {self.name} changed while we wrote to it: {reason}.")
             assert head
+            head.require_writable()
             if commit.columns and commit.remove and len(commit.remove) < len(head.files):
                 # Delta changes a schema only along with all files or none. Those that stay fit both schemas.
                 self.commit(

@@ -11,6 +11,7 @@ from reservoir.kafka.cluster import TIMEOUT, Cluster, Topic
 from reservoir.kafka.scan import scan
 from reservoir.project import Project
 from reservoir.registry.records import OWNER_KEY, Owner, Record, decode, encode
+from reservoir.versions import HEADERS, check_records
 
 TOPIC = "_schemas"
 RECORD_LIMIT = 4 * 2**20
@@ -42,6 +43,7 @@ class SchemasTopic:
             )
         self._producer = _fencing_producer(self._cluster)
         messages = self._read_all()
+        check_records(messages)
         decoded = (decode(message.key(), message.value()) for message in messages)
         owner = next((each.value for each in decoded if each and isinstance(each.value, Owner)), None)
         if not messages and config["delete.retention.ms"] == _birthmark(self._project.name):
@@ -62,7 +64,7 @@ class SchemasTopic:
             producer.begin_transaction()
             for key, value in map(encode, records):
                 # No delivery callback: the client calls one even while it raises that we were fenced.
-                producer.produce(TOPIC, value, key, partition=0)
+                producer.produce(TOPIC, value, key, partition=0, headers=HEADERS)
             producer.flush(TIMEOUT)
             producer.commit_transaction(TIMEOUT)
         self._position += len(records) + 1  # and the commit marker; anything more counts as news

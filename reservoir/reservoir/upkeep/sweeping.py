@@ -65,6 +65,7 @@ def _with_retention(table: Table, history: float, now: float) -> Snapshot | None
     """Make Delta remember at least `history`. Its retentions are never shortened."""
     if (head := table.open()) is None:
         return None
+    head.require_writable()
     properties = head.handle.metadata().configuration
     kept = {key: _days(properties.get(key, ""), default) for key, default in _DEFAULT_DAYS.items()}
     days = math.ceil(history / DAY)

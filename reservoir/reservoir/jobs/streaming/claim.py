@@ -10,6 +10,7 @@ from reservoir.kafka.compacted import compacted_topic, latest_values
 from reservoir.kafka.sending import TRANSACTION_SECONDS, fence
 from reservoir.lake.job_tables import folder_name
 from reservoir.lake.table import Superseded
+from reservoir.versions import HEADERS
 
 
 class Mark(msgspec.Struct, frozen=True, tag="mark"):
@@ -72,7 +73,7 @@ class Claim:
             produce(self._producer)
             for key, value in changes.items():
                 written = None if value is None else str(value)
-                self._producer.produce(self.store.name, written, msgspec.json.encode(key))
+                self._producer.produce(self.store.name, written, msgspec.json.encode(key), headers=HEADERS)
             self._producer.commit_transaction(TRANSACTION_SECONDS)
 
     def release(self) -> None:

@@ -1,0 +1,1 @@
+"""Backup and restore of all state that is not in the lake."""

@@ -1,0 +1,144 @@
+"""Restoring a backup into a project's folder, which may be empty or missing."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from reservoir.durable import replace_file, sync_folder
+from reservoir.errors import ReservoirError
+from reservoir.project import RESTORING, SETTINGS_FILE, Project, open_project, settings_in
+from reservoir.state import LocalState
+from reservoir.store.copying import count_rows, import_store, migrate_file
+from reservoir.store.database import FILE, awaits_move, configured
+from reservoir.store.sqlite import Damaged
+from reservoir.versions import check_data_folder
+from reservoir_deploy import broker
+from reservoir_deploy.backup import archive, inventory
+from reservoir_deploy.backup.archive import Advance, Manifest
+from reservoir_deploy.backup.placing import Placing
+from reservoir_deploy.backup.saving import PROJECT, STORE, STREAMS
+from reservoir_deploy.backup.stream_restoring import restore_streams
+from reservoir_deploy.backup.streams import Streams
+from reservoir_deploy.lock import claim
+from reservoir_deploy.sandbox.wardens import find_warden
+from reservoir_deploy.status import read_status
+
+
+class Restored(msgspec.Struct):
+    project: str
+    created: datetime
+    replaces: list[str]
+    done: bool = False
+    set_aside: str | None = None  # the folder that holds the replaced files
+    paused: list[str] = []  # sources that would repeat records
+    notes: list[str] = []
+
+
+def restore(
+    root: Path,
+    file: Path,
+    *,
+    overwrite: bool = False,
+    keep_settings: bool = False,
+    only_store: bool = False,
+    advance: Advance = lambda size: None,
+) -> Restored:
+    """Without `overwrite`, nothing is done if anything would be replaced. A restore that stops can be repeated."""
+    manifest = archive.read_manifest(file)
+    _check_items(file, manifest)
+    if (keep_settings or only_store) and not (root / SETTINGS_FILE).is_file():
+        raise ReservoirError(f"{root} has no {SETTINGS_FILE} to keep. Restore all of the backup instead.")
+    root.mkdir(parents=True, exist_ok=True)
+    check_data_folder(root / "data")
+    with _stopped(LocalState(root / "data")) as (lock, staging):
+        archive.extract(file, manifest, staging, advance)
+        migrate_file(staging / STORE)
+        if keep_settings:
+            shutil.copyfile(root / SETTINGS_FILE, staging / PROJECT / SETTINGS_FILE)
+        project = open_project(root) if only_store else Project(root, settings_in(staging / PROJECT))
+        streams = None if only_store else _streams(project, file, staging / STREAMS)
+        placing = None if only_store else Placing(staging / PROJECT, root)
+        stored, is_damaged = _in_store(project)
+        files = [ascii(str(path))[1:-1] for path in placing.replaced] if placing else []
+        result = Restored(manifest.project, manifest.created, [*files, *stored])
+        if result.replaces and not overwrite:
+            return result
+        aside = root / "data" / "replaced" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        if placing:
+            replace_file(root / "data" / RESTORING, b"")
+            placing.place(aside)
+        if stored and (local := root / "data" / FILE).exists():
+            (aside / "data").mkdir(parents=True, exist_ok=True)
+            (shutil.move if is_damaged else shutil.copy)(local, aside / "data" / FILE)
+        import_store(project, staging / STORE)
+        if streams:
+            result.paused = restore_streams(project, streams, lock, result.notes)
+        (root / "data" / RESTORING).unlink(missing_ok=True)
+        sync_folder(root / "data")
+    result.done, result.set_aside = True, str(aside) if aside.exists() else None
+    return result
+
+
+def _check_items(file: Path, manifest: Manifest) -> None:
+    """A backup holds only what `back_up` takes: nothing for the lake, and no link that a role would follow."""
+    data, needed = PurePosixPath(PROJECT, "data"), {STORE, f"{PROJECT}/{SETTINGS_FILE}"}
+    for item in manifest.items:
+        path = item.path
+        if path.is_relative_to(data):
+            in_sandbox = len(path.parts) > 5 and path.parts[2] == "sandboxes"
+            fits = inventory.is_saved(path.relative_to(data)) and (item.kind != "link" or in_sandbox)
+        elif str(path) in (*needed, STREAMS):
+            fits = item.kind == "file"
+        else:
+            fits = path.parts[0] == PROJECT and len(path.parts) > 1 + (item.kind == "link")
+        if not fits:
+            raise archive.damaged(file, f"no backup holds {item.name}")
+    if lacking := needed - {item.name for item in manifest.items}:
+        raise archive.damaged(file, f"it lacks {min(lacking)}")
+
+
+@contextmanager
+def _stopped(state: LocalState) -> Iterator[tuple[int, Path]]:
+    """Keeps the stack from starting. Yields its lock, and an empty folder."""
+    has_sandboxes = any(find_warden(state, name) for name in state.names_in("sandboxes"))
+    if read_status(state).state != "stopped" or has_sandboxes:
+        raise ReservoirError(
+            "This project is running, so nothing was restored. Run `reservoir down`, and stop every "
+            "`reservoir run`. `reservoir status` shows what is left."
+        )
+    with claim(state) as lock:
+        shutil.rmtree(state.folder("restore"))
+        try:
+            yield lock, state.folder("restore")
+        finally:
+            shutil.rmtree(state.folder("restore"))
+
+
+def _streams(project: Project, file: Path, path: Path) -> Streams | None:
+    """Finds out now, before anything is changed, if Kafka or the lake cannot be had."""
+    if not path.exists() or project.settings.kafka.read_only:
+        return None
+    try:
+        streams = msgspec.json.decode(path.read_bytes(), type=Streams)
+    except msgspec.DecodeError as error:
+        raise archive.damaged(file, f"{STREAMS}: {error}") from None
+    if reason := broker.obstacle(project):
+        raise ReservoirError(reason)
+    if not project.settings.local_broker:
+        project.cluster().topic_names()
+    project.lake.names()
+    return streams
+
+
+def _in_store(project: Project) -> tuple[list[str], bool]:
+    """What the store would lose, and whether it is a damaged file."""
+    try:
+        rows, moves = count_rows(project), awaits_move(project)
+    except Damaged:
+        return [f"data/{FILE}, which is damaged"], True
+    held = [f"the {rows:,} rows of the store, {configured(project).name}"] if rows else []
+    return held + [f"data/{FILE}, which is no longer used"] * moves, False

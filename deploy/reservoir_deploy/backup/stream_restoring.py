@@ -1,0 +1,202 @@
+"""Giving Kafka what it lacks of a backup. What it still holds is newer, and stays."""
+
+import shlex
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+
+import msgspec
+
+from reservoir.errors import ReservoirError
+from reservoir.kafka.cluster import Cluster
+from reservoir.kafka.compacted import latest_values
+from reservoir.kafka.sending import TRANSACTION_SECONDS, fence
+from reservoir.lake.snapshot import Snapshot
+from reservoir.project import Project
+from reservoir.registry.catalog import Catalog, fingerprint
+from reservoir.registry.records import Record, Retired, Version, decode, retired_key
+from reservoir.registry.topic import TOPIC as SCHEMAS
+from reservoir.registry.topic import SchemasTopic
+from reservoir.versions import HEADERS
+from reservoir_connectors.cluster.entries import Entry
+from reservoir_connectors.cluster.host import Host
+from reservoir_connectors.cluster.store import Store
+from reservoir_connectors.positions import Key, Progress, positions_topic, sink_place
+from reservoir_deploy.backup.standing import Standing, compare
+from reservoir_deploy.backup.streams import Streams
+from reservoir_deploy.broker import Broker
+from reservoir_deploy.logs import last_words
+from reservoir_deploy.ports import LOOPBACK, free_port
+from reservoir_deploy.stack import STOP_LIMIT
+from reservoir_deploy.status import KAFKA, START_LIMIT
+
+SPARE_IDS = 1000  # producers may still use schema ids that were given out after the backup
+_SCHEMAS_AT_ONCE = 200
+
+
+def restore_streams(project: Project, streams: Streams, lock: int, notes: list[str]) -> list[str]:
+    """Returns the sources that were paused. It can be repeated after a crash. `lock` is the stack's."""
+    heads = list(filter(None, (project.lake.table(name).open() for name in project.lake.names())))
+    with _broker(project, lock):
+        cluster = project.cluster()
+        _create_topics(project, cluster, streams)
+        if project.settings.builtin_registry:
+            _restore_schemas(project, streams, heads, notes)
+        return _restore_connectors(project, cluster, streams, heads, notes)
+
+
+@contextmanager
+def _broker(project: Project, lock: int) -> Iterator[None]:
+    """The local broker without a supervisor, so that the stack stays locked."""
+    if not project.settings.local_broker:
+        yield
+        return
+    broker, deadline = Broker(project), time.monotonic() + START_LIMIT
+    process = broker.start(free_port(), [lock])
+    try:
+        while not broker.answers():
+            if process.wait(0.05) is not None or time.monotonic() > deadline:
+                raise ReservoirError(f"Kafka did not start. {last_words(broker.log)}")
+        with project.state.announce(KAFKA, f"{LOOPBACK}:{broker.port}"):
+            yield
+    finally:
+        process.terminate()
+        process.wait(STOP_LIMIT)
+        process.kill()
+
+
+def _create_topics(project: Project, cluster: Cluster, streams: Streams) -> None:
+    """With their partitions and settings, or keys would go elsewhere and compacted topics would not be."""
+    filled = {topic for topics in streams.fills.values() for topic in topics}
+    for saved in streams.topics:
+        if project.settings.local_broker or saved.name in filled or saved.records:
+            topic = cluster.ensure_topic(saved.name, len(saved.ends), saved.config)
+            if saved.records and not latest_values(cluster, topic):
+                _write(cluster, topic.name, saved.records)
+
+
+def _restore_schemas(
+    project: Project, streams: Streams, heads: Collection[Snapshot], notes: list[str]
+) -> None:
+    topic, catalog = SchemasTopic(project, None), Catalog()
+    held = dict(topic.take_over())
+    for record in held.items():
+        catalog.apply(Record(*record))
+    saved = list(filter(None, (decode(*record) for record in streams.schemas)))
+    taken = {
+        value.id
+        for _, value in saved
+        if isinstance(value, Version) and (uses := catalog.uses(value.id))
+        if fingerprint(uses[0], normalize=True) != fingerprint(value, normalize=True)
+    }
+    if taken:
+        notes.append(
+            f"Since the backup, the registry has given the ids {', '.join(map(str, sorted(taken)))} to other "
+            "schemas, which keep them. In rows from before, `_schema_id` names the wrong schema."
+        )
+    records = [
+        Record(key, value)
+        for key, value in saved
+        if not held.get(key) and not (isinstance(value, Version) and value.id in taken)
+    ]
+    if topic.id != streams.own_ids.get(SCHEMAS):
+        used = [value.id for _, value in saved if isinstance(value, Version | Retired)]
+        used += (id for head in heads for column in head.facts.columns for id in column.schema_ids)
+        if (highest := max(used, default=0)) > catalog.highest_id:
+            records.insert(0, Record(retired_key(highest + SPARE_IDS), Retired(highest + SPARE_IDS, "")))
+    for start in range(0, len(records), _SCHEMAS_AT_ONCE):
+        topic.append(records[start : start + _SCHEMAS_AT_ONCE])
+
+
+def _restore_connectors(
+    project: Project, cluster: Cluster, streams: Streams, heads: Collection[Snapshot], notes: list[str]
+) -> list[str]:
+    """A source is paused before it gets its position, so that a crash in between lets none run."""
+    store = positions_topic(cluster)
+    placed = (msgspec.json.decode(key, type=Key) for key in latest_values(cluster, store))
+    has_survived = store.id in streams.own_ids.values()
+    lost = (
+        set()
+        if has_survived
+        else streams.connectors.keys() - {key.connector for key in placed if key.is_position}
+    )
+    standing = compare(project, streams, heads) if lost else Standing(set(), [])
+    known = {topic.name for topic in streams.topics}
+    afresh, paused = set(), []
+    for name in sorted(lost & streams.fills.keys()):
+        if lacking := sorted(standing.lacking.intersection(streams.fills[name])):
+            afresh.add(name)
+            notes.append(_starts_afresh(name, lacking))
+        elif repeats := standing.repeats(streams.fills[name], streams.connectors[name].topic, known):
+            deletes = (
+                f"`reservoir table delete {one.table} --where {shlex.quote(one.where)}`" for one in repeats
+            )
+            notes.append(
+                f"Source {name} is paused: {sum(one.rows for one in repeats):,} rows were stored after the backup, "
+                f"and it would send them again. If it still has them all, run {' and '.join(deletes)}. "
+                f"Otherwise take away what it has sent since, or accept the repeats. "
+                f"Then `reservoir connect resume {name}`."
+            )
+        else:
+            continue
+        paused.append(name)
+
+    def decide(entries: dict[str, Entry]) -> dict[str, Entry]:
+        kept = {
+            name: entry for name, entry in entries.items() if entry.exists or name not in streams.connectors
+        }
+        merged = streams.connectors | kept
+        return merged | {
+            name: merged[name].aimed_at("paused") for name in paused if merged[name].target == "running"
+        }
+
+    with closing(Store(cluster)) as connectors:
+        connectors.change(decide)
+        Host(project).reflect(connectors.view())
+    kept = {key: progress for key, progress in streams.positions if key.connector in lost - afresh}
+    _write(cluster, store.name, _encoded(_from_new_topics(cluster, streams, kept)), HEADERS)
+    return paused
+
+
+def _from_new_topics(
+    cluster: Cluster, streams: Streams, positions: dict[Key, Progress]
+) -> dict[Key, Progress]:
+    """A sink reads a topic that was made anew from its start, also one that began at the latest record."""
+    moved = dict(positions)
+    for key, progress in positions.items():
+        if key.is_position and streams.connectors[key.connector].is_sink:
+            topic = cluster.describe(sink_place(key.partition)[0])
+            if not topic or topic.id != progress.position.get("topic.id"):
+                moved[key] = Progress({"offset": 0, "topic.id": topic.id if topic else ""}, progress.rows)
+    return moved
+
+
+def _encoded(positions: dict[Key, Progress]) -> list[tuple[int, bytes, bytes]]:
+    return [(0, msgspec.json.encode(key), msgspec.json.encode(made)) for key, made in positions.items()]
+
+
+def _starts_afresh(source: str, topics: list[str]) -> str:
+    return (
+        f"Source {source} is paused, and has no position: records that it had sent to {', '.join(topics)} are "
+        f"in neither Kafka nor the lake. `reservoir connect resume {source}` sends all that it still has, also "
+        "what its tables hold already. If the lake is only missing, put it back and restore again."
+    )
+
+
+def _write(
+    cluster: Cluster,
+    topic: str,
+    records: list[tuple[int, bytes, bytes]],
+    headers: list[tuple[str, str | bytes | None]] | None = None,
+) -> None:
+    """All or none."""
+    if not records:
+        return
+    producer = fence(cluster, "restore", "restore the backup")
+    with cluster.errors(f"restore topic {topic}"):
+        producer.begin_transaction()
+        for count, (partition, key, value) in enumerate(records):
+            producer.produce(topic, value, key, partition, headers=headers)
+            if count % 10_000 == 9_999:
+                producer.flush(TRANSACTION_SECONDS)
+        producer.commit_transaction(TRANSACTION_SECONDS)
