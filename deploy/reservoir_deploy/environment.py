@@ -5,6 +5,7 @@ from collections.abc import Callable
 from reservoir.access.principal import OWNER
 from reservoir.errors import StackStopped
 from reservoir.project import Project
+from reservoir.roles import LOOPBACK
 from reservoir.state import USERNAME
 
 _KAFKA_KEYS = ("bootstrap.servers", "security.protocol", "sasl.mechanism", "sasl.username", "sasl.password")
@@ -62,5 +63,8 @@ def environment(project: Project) -> tuple[dict[str, str], list[str]]:
 
 def console_link(project: Project) -> str | None:
     """A link that opens the console, signed in; None if the console is not running."""
-    address = project.state.address("console")
-    return address and f"http://{address}/?token={project.state.secrets().token}"
+    if not (address := project.state.address("console")):
+        return None
+    public = project.settings.access.url  # if that is https, only loopback still takes a session over http
+    console = public.rstrip("/") if public and not address.startswith(f"{LOOPBACK}:") else f"http://{address}"
+    return f"{console}/?token={project.state.secrets().token}"

@@ -4,12 +4,12 @@ The supervisor shares its lock with the keepers of all its processes. So even af
 supervisor, the lock is free only once the last of them is gone, and with it every port and data file.
 """
 
-import fcntl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reservoir.errors import ReservoirError
+from reservoir.locks import try_lock
 from reservoir.state import LocalState
 from reservoir_deploy.status import SUPERVISOR
 
@@ -30,7 +30,7 @@ def claim(state: LocalState) -> Iterator[int]:
     path = state.folder("run") / "stack.lock"
     deadline = time.monotonic() + _PATIENCE
     with path.open("w") as lock:
-        while not _try_lock(lock.fileno()):
+        while not try_lock(lock.fileno()):
             if pid := state.address(SUPERVISOR):
                 raise AlreadyUp(pid)
             if time.monotonic() > deadline:
@@ -40,11 +40,3 @@ def claim(state: LocalState) -> Iterator[int]:
                 )
             time.sleep(0.02)
         yield lock.fileno()
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

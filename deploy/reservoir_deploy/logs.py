@@ -1,36 +1,53 @@
 """The log files in `data/logs`: one for each process, and beside it the one that filled up before."""
 
-import logging
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
+from reservoir.log_format import log_to as log_to
 from reservoir.state import LocalState
+
+
+class _Record(msgspec.Struct, frozen=True):
+    """A line of a log in JSON."""
+
+    time: datetime
+    message: str
+    exception: str | None = None
+
+
+def _record(line: str) -> _Record | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(line, type=_Record)
+    return None
+
+
+def is_json(line: str) -> bool:
+    return _record(line) is not None
 
 
 def log_file(state: LocalState, role: str, index: int = 0) -> Path:
     return state.folder("logs") / (f"{role}.{index}.log" if index else f"{role}.log")
 
 
-def log_to(handler: logging.Handler) -> None:
-    """Send this process's `logging` records to `handler`, from INFO up."""
-    layout = "%(asctime)s %(levelname)s %(name)s - %(message)s"
-    logging.basicConfig(level=logging.INFO, format=layout, handlers=[handler], force=True)
-    for chatty in ("hdfs", "httpx", "httpx2"):  # they log the URL of every request, credentials included
-        logging.getLogger(chatty).setLevel(logging.WARNING)
-    logging.getLogger("alembic").setLevel(logging.WARNING)
-
-
 def last_words(log: Path) -> str:
     """Sentences that quote how a dead process's log ends, leaving out the frames of a stack trace."""
     with closing(_Reader(log)) as reader:
-        lines = [line for line in reader.last_lines(200) if line[:1].strip()]
+        said = "\n".join(map(_words, reader.last_lines(200)))
+    lines = [line for line in said.splitlines() if line[:1].strip()]
     return f"Its log ends with: {lines[-1][:300].rstrip('.')}. See {log}." if lines else "It logged nothing."
+
+
+def _words(line: str) -> str:
+    return (record.exception or record.message) if (record := _record(line)) else line
 
 
 def read_logs(state: LocalState, role: str | None, last: int, follow: bool) -> Iterator[tuple[str, str]]:
@@ -54,6 +71,8 @@ def _dated(log: Path, lines: list[str]) -> Iterator[tuple[str, str, str]]:
     for line in lines:
         if match := re.match(r"\d{4}-[\d-]+ [\d:,]+", line):
             moment = match[0]
+        elif record := _record(line):  # as the broker's log spells it, which is always text
+            moment = f"{record.time.astimezone():%Y-%m-%d %H:%M:%S,%f}"[:-3]
         yield moment, log.stem, line
 
 
@@ -84,7 +103,7 @@ class _Reader:
         for inode in list(self._files)[: -len(self._paths)]:
             self._files.pop(inode).close()
         whole, _, self._unfinished = text.rpartition(b"\n")
-        return whole.decode(errors="replace").splitlines()
+        return [line.decode(errors="replace") for line in whole.splitlines()]
 
     def close(self) -> None:
         for file in self._files.values():

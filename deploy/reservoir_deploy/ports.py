@@ -9,19 +9,36 @@ from reservoir.errors import ReservoirError
 from reservoir.roles import LOOPBACK as LOOPBACK
 from reservoir.state import LocalState
 
+_EVERYWHERE = {"0.0.0.0": LOOPBACK, "::": "::1"}
+
 
 def listen(*preferred: int, host: str = LOOPBACK) -> socket.socket:
     """Listen on the first preferred port that can be had, or else on any free one."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in filter(None, preferred):
         try:
-            return socket.create_server((host, port), family=family, backlog=1024)
+            return _bind(host, port)
         except OSError:
             continue
     try:
-        return socket.create_server((host, 0), family=family, backlog=1024)
+        return _bind(host, 0)
     except OSError as error:
         raise ReservoirError(f"Cannot listen on {host}: {error}. Name an address of this machine.") from None
+
+
+def listen_exactly(host: str, port: int, service: str) -> socket.socket:
+    """For a port that others rely on. Only 0 takes any free one."""
+    try:
+        return _bind(host, port)
+    except OSError as error:
+        raise ReservoirError(
+            f"Cannot listen on {host_and_port(host, port)} for {service}: {error.strerror}. Check `stack.host`, "
+            f"and give `stack.{service}_port` a port that is free, or 0 for any."
+        ) from None
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=1024)
 
 
 def listen_as_before(state: LocalState, service: str, preferred: int, host: str = LOOPBACK) -> socket.socket:
@@ -46,9 +63,22 @@ def port_of(listener: socket.socket) -> int:
 
 def address_of(listener: socket.socket) -> str:
     """The `host:port` at which this machine reaches it."""
-    host = listener.getsockname()[0]
-    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
-    return f"[{host}]:{port_of(listener)}" if ":" in host else f"{host}:{port_of(listener)}"
+    return host_and_port(reachable(listener.getsockname()[0]), port_of(listener))
+
+
+def advertised(listener: socket.socket, host: str | None) -> str:
+    """The `host:port` at which other machines reach it. `host` is what the settings say, if anything."""
+    bound = listener.getsockname()[0]
+    return host_and_port(host or (socket.gethostname() if bound in _EVERYWHERE else bound), port_of(listener))
+
+
+def reachable(host: str) -> str:
+    """Where this machine reaches what is bound to `host`."""
+    return _EVERYWHERE.get(host, host)
+
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def is_listening(port: int) -> bool:

@@ -11,15 +11,23 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 import psutil
 
-from reservoir.errors import ReservoirError, suggestion
-from reservoir.plugins import plugins
+from reservoir.errors import ReservoirError
 from reservoir.project import Project
 from reservoir.state import LocalState
 from reservoir_deploy.child import Child
 from reservoir_deploy.lock import AlreadyUp, claim
 from reservoir_deploy.logs import last_words, log_file
 from reservoir_deploy.sandbox.wardens import stop_wardens
-from reservoir_deploy.status import KAFKA, START_LIMIT, SUPERVISOR, Status, read_status
+from reservoir_deploy.status import (
+    KAFKA,
+    START_LIMIT,
+    SUPERVISOR,
+    Status,
+    forget_dead_copies,
+    read_status,
+    read_supervised,
+)
+from reservoir_deploy.worker import check_role
 
 STOP_LIMIT = 150.0  # the supervisor's own limits, one service after another, add up to less
 
@@ -80,18 +88,24 @@ def running(project: Project, only: Only = None) -> Iterator[None]:
 
 
 def stop(project: Project) -> bool:
-    """Return when no process of the stack is left. False if it was not running."""
+    """Return when no process of `up` is left; copies that run alone go on. False if there was none."""
     return stop_by_state(project.state)
 
 
 def stop_by_state(state: LocalState) -> bool:
     """Like `stop`, for a project whose settings may be unreadable."""
-    if pid := read_status(state).pid:
+    if state.is_elsewhere(SUPERVISOR):
+        raise ReservoirError(
+            "The stack was started in another container or on another machine. Stop it there."
+        )
+    if pid := read_supervised(state).pid:
         with contextlib.suppress(psutil.NoSuchProcess):
             _end_supervisor(psutil.Process(pid))
     with contextlib.suppress(AlreadyUp), claim(state):
         pass
-    return stop_wardens(state, state.names_in("sandboxes")) or pid is not None
+    forget_dead_copies(state)
+    are_kept = any(role.name == "sandboxes" and role.host for role in read_status(state).roles)
+    return stop_wardens(state, [] if are_kept else state.names_in("sandboxes")) or pid is not None
 
 
 def prepare(project: Project, only: Only) -> None:
@@ -103,13 +117,6 @@ def prepare(project: Project, only: Only) -> None:
 
         if reason := obstacle(project):
             raise ReservoirError(reason)
-
-
-def check_role(name: str, also: Sequence[str] = ()) -> None:
-    known = [KAFKA, *plugins("roles"), *also]
-    if name not in known:
-        hint = suggestion(name, known) or f" The roles are {', '.join(known)}."
-        raise ReservoirError(f"There is no role `{name}`.{hint}")
 
 
 def _bring_up(
@@ -139,7 +146,7 @@ def _bring_up(
 def _is_up(project: Project, only: Only) -> bool:
     """Wait for a stack that is starting or stopping, and refuse one that lacks what is asked for."""
     deadline = time.monotonic() + START_LIMIT + STOP_LIMIT
-    while (now := status(project)).state in ("starting", "stopping"):
+    while (now := read_supervised(project.state)).state in ("starting", "stopping"):
         if time.monotonic() > deadline:
             raise AlreadyUp(str(now.pid))
         time.sleep(0.05)

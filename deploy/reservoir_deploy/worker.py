@@ -1,25 +1,30 @@
-"""The process of one copy of a role.
+"""The process of one copy of a role. `alone` runs it with no supervisor.
 
-It imports the role at once, but runs it only when the supervisor sends a byte down the channel, so that
-imports overlap the start of whatever it comes after. It answers with `Message`s, one on each line.
+Under `up` it imports the role at once, but runs it only when the supervisor sends a byte down the channel,
+so that imports overlap the start of whatever it comes after. It answers with `Message`s, one on each line.
 """
 
 import contextlib
+import itertools
 import logging
 import os
 import socket
 import sys
 import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
 import msgspec
 
-from reservoir.errors import ReservoirError
+from reservoir.errors import ReservoirError, suggestion
+from reservoir.locks import try_lock
+from reservoir.log_format import log_to
 from reservoir.plugins import plugins
-from reservoir.project import open_project
+from reservoir.project import Project, open_project
 from reservoir.roles import Duty, Role, stop_on_signals
-from reservoir_deploy.logs import log_to
+from reservoir_deploy.leading import perform
+from reservoir_deploy.status import KAFKA
 
 
 class Orders(msgspec.Struct, frozen=True):
@@ -36,12 +41,44 @@ class Message(msgspec.Struct, frozen=True):
     text: str | None = None
 
 
+def check_role(name: str, also: Sequence[str] = ()) -> None:
+    known = [KAFKA, *plugins("roles"), *also]
+    if name not in known:
+        hint = suggestion(name, known) or f" The roles are {', '.join(known)}."
+        raise ReservoirError(f"There is no role `{name}`.{hint}")
+
+
 def load_role(name: str) -> Role:
     try:
         role: Role = plugins("roles")[name].load()
     except (ImportError, AttributeError) as error:
         raise ReservoirError(f"Could not load the role {name}: {error}. Reinstall its package.") from error
     return role
+
+
+def take_index(project: Project, role: str, least: int = 0) -> int:
+    """The lowest that no living copy has. It is this process's until it ends, and its log lines carry it."""
+    folder = project.state.folder("run", "copies")
+    for index in itertools.count(least):
+        if try_lock(lock := os.open(folder / f"{role}.{index}.lock", os.O_RDWR | os.O_CREAT, 0o600)):
+            break
+        os.close(lock)
+    log_to(logging.StreamHandler(), project.settings.stack.log_format, role, index)
+    return index
+
+
+def exit_status(role: str, run: Callable[[], None], refuse: Callable[[str], None] = lambda why: None) -> int:
+    """Log what ends `run`. `refuse` is given the message of an error that is for the user to mend."""
+    try:
+        run()
+    except ReservoirError as error:
+        logging.error("%s", error)
+        refuse(str(error))
+        return 1
+    except Exception:
+        logging.exception("%s crashed", role)
+        return 1
+    return 0
 
 
 def work(orders: Orders) -> int:
@@ -52,29 +89,24 @@ def work(orders: Orders) -> int:
         with sending, contextlib.suppress(ConnectionError):
             channel.sendall(msgspec.json.encode(message) + b"\n")
 
-    duty = Duty(
-        index=orders.index,
-        listener=None if orders.listener is None else socket.socket(fileno=orders.listener),
-        ready=lambda: send(Message("ready")),
-        report=lambda part, problem: send(Message("problem", part, problem)),
-    )
-    try:
+    def run() -> None:
         role = load_role(orders.role)
         if channel.recv(1):
-            stop_on_signals(duty.stop)
-            logging.info("Starting %s", orders.role)
-            role.run(open_project(Path(orders.root)), duty)
-    except ReservoirError as error:
-        logging.error("%s", error)
-        send(Message("failed", text=str(error)))
-        return 1
-    except Exception:
-        logging.exception("%s crashed", orders.role)
-        return 1
-    return 0
+            stop = stop_on_signals(threading.Event())
+            project = open_project(Path(orders.root))
+            duty = Duty(
+                index=take_index(project, orders.role, orders.index),
+                stop=stop,
+                listener=None if orders.listener is None else socket.socket(fileno=orders.listener),
+                ready=lambda: send(Message("ready")),
+                report=lambda part, problem: send(Message("problem", part, problem)),
+            )
+            perform(orders.role, role, project, duty)
+
+    return exit_status(orders.role, run, lambda why: send(Message("failed", text=why)))
 
 
-def _exit(status: int) -> None:
+def exit_with(status: int) -> NoReturn:
     """A thread that the role left running must not keep a dead role's process alive."""
     last_resort = threading.Timer(1, os._exit, [status])
     last_resort.daemon = True
@@ -84,4 +116,4 @@ def _exit(status: int) -> None:
 
 if __name__ == "__main__":
     log_to(logging.StreamHandler())
-    _exit(work(msgspec.json.decode(sys.argv[1], type=Orders)))
+    exit_with(work(msgspec.json.decode(sys.argv[1], type=Orders)))

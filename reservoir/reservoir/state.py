@@ -1,15 +1,19 @@
 """What a project keeps in `data/` about its local stack: secrets, and where services listen."""
 
 import fcntl
+import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from reservoir.durable import replace_file
 from reservoir.errors import ReservoirError
+from reservoir.locks import held, is_held, read_held
 
 USERNAME = "reservoir"
 
@@ -58,21 +62,35 @@ class LocalState:
 
     @contextmanager
     def announce(self, service: str, address: str) -> Iterator[None]:
-        """Publish a service's `host:port` until the block ends or this process dies."""
-        path = self.folder("run") / f"{service}.address"
-        replace_file(path, address.encode())
-        with path.open() as held:
-            fcntl.flock(held, fcntl.LOCK_EX)
+        """Publish a `host:port` of a service, beside any others, until the block ends or this process dies."""
+        for path in self._announcements(service):
+            if not is_held(path):
+                path.unlink(missing_ok=True)
+        name = f"{service}.{time.time_ns():020}{secrets.token_hex(4)}.{_pid_space()}.address"
+        with held(self.folder("run") / name, address):
             yield
+
+    def addresses(self, service: str) -> list[str]:
+        """All that living processes have announced for a service, the newest first."""
+        return [address for address in map(read_held, self._announcements(service)) if address is not None]
 
     def address(self, service: str) -> str | None:
         """Where a service listens, or None if no living process has announced it."""
-        try:
-            with (self._folder / "run" / f"{service}.address").open() as announced:
-                try:
-                    fcntl.flock(announced, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return announced.read()
-        except FileNotFoundError:
-            pass
-        return None
+        return next(iter(self.addresses(service)), None)
+
+    def is_elsewhere(self, service: str) -> bool:
+        """Whether it was announced from another container or machine, so that its pid means nothing here."""
+        living = filter(is_held, self._announcements(service))
+        return any(space != _pid_space() for path in living for space in path.name.split(".")[2:-1])
+
+    def _announcements(self, service: str) -> list[Path]:
+        return sorted((self._folder / "run").glob(f"{service}.*address"), reverse=True)
+
+
+@cache
+def _pid_space() -> str:
+    """The same for all processes that know each other by the same pids."""
+    with suppress(FileNotFoundError):  # only Linux has namespaces
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{boot}-{Path('/proc/self/ns/pid').stat().st_ino}"
+    return os.uname().nodename.replace(".", "-")

@@ -1,6 +1,7 @@
 """Commands that create a project and run its stack."""
 
 import functools
+import re
 import shlex
 import sys
 from collections.abc import Callable
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
+from reservoir.errors import ReservoirError
 from reservoir.progress import note
 from reservoir.project import SETTINGS_FILE, Project, at_home, open_project
 from reservoir.state import LocalState
@@ -16,6 +19,7 @@ from reservoir_console.options import json_option, with_project
 from reservoir_console.output import print_grid, print_json, printable
 
 if TYPE_CHECKING:
+    from reservoir_deploy.monitoring.alerts import Alert
     from reservoir_deploy.status import Status
 
 
@@ -92,18 +96,61 @@ def _greet(project: Project, message: str) -> None:
 def down(root: Path) -> None:
     """Stop everything that `up` started. All data is kept."""
     from reservoir_deploy.stack import stop_by_state
+    from reservoir_deploy.status import read_status
 
-    note("Stopped." if stop_by_state(LocalState(root / "data")) else "Nothing was running.")
+    was_up = stop_by_state(state := LocalState(root / "data"))
+    alone = ", ".join(sorted({role.name for role in read_status(state).roles if role.host}))
+    if was_up or not alone:
+        note("Stopped." if was_up else "Nothing was running.")
+    if alone:
+        note(f"What `reservoir run` started goes on: {alone}. Stop each copy with SIGTERM or Ctrl-C.")
+
+
+@click.command()
+@click.argument("role")
+@with_project
+def run(project: Project, role: str) -> None:
+    """Run one copy of one role in the foreground, with no supervisor."""
+    from reservoir_deploy.alone import run_alone
+
+    run_alone(project, role)
+
+
+@click.command()
+@with_project
+def health(project: Project) -> None:
+    """Exit 0 if the copy at `stack.health_port` is ready."""
+    from reservoir_deploy.health import require_ready
+
+    require_ready(project.settings.stack)
+    print("Ready.")
 
 
 @click.command()
 @json_option
 @with_root
 def status(root: Path, as_json: bool) -> None:
-    """Show what is running, and what is wrong."""
+    """Show what is running, and what is wrong. Exits 1 if there is an alert."""
     from reservoir_deploy.status import read_status
 
-    (print_json if as_json else _print_status)(read_status(LocalState(root / "data")))
+    report = read_status(LocalState(root / "data"))
+    found = _alerts(root) if report.state == "running" else []
+    if as_json:
+        print_json({**msgspec.structs.asdict(report), "alerts": found})
+    else:
+        _print_status(report)
+        for alert in found:
+            print(printable(f"Alert {alert.name}: {alert.message}"))
+    sys.exit(1 if found else 0)
+
+
+def _alerts(root: Path) -> "list[Alert]":
+    from reservoir_deploy.monitoring.alerts import Alert, alerts
+
+    try:
+        return alerts(open_project(root))
+    except ReservoirError as error:
+        return [Alert("NotMeasured", "settings", f"No alert could be checked. {error}")]
 
 
 def _print_status(report: "Status") -> None:
@@ -111,8 +158,19 @@ def _print_status(report: "Status") -> None:
         remedy = " Start it with `reservoir up`." if report.state == "stopped" else ""
         print(f"The stack is {report.state}.{remedy}")
         return
-    rows = [(role.name, role.state, role.pid, role.restarts, role.address) for role in report.roles]
-    print_grid(["role", "state", "pid", "restarts", "address"], rows, right=[2, 3])
+    headings = ["role", "state", "pid", "restarts", "address"] + ["host"] * any(r.host for r in report.roles)
+    rows = [
+        (
+            role.name,
+            role.state + " (standby)" * role.standby,
+            role.pid,
+            role.restarts,
+            role.address,
+            role.host,
+        )
+        for role in report.roles
+    ]
+    print_grid(headings, [row[: len(headings)] for row in rows], right=[2, 3])
     for found in report.problems:
         place = f"{found.role}, {found.part}" if found.part else found.role
         print(printable(f"Problem in {place}: {found.problem}"))
@@ -141,14 +199,20 @@ def env(project: Project, as_json: bool) -> None:
 @with_root
 def logs(root: Path, role: str | None, follow: bool, lines: int) -> None:
     """Print the logs of one role, or of all."""
-    from reservoir_deploy.logs import read_logs
-    from reservoir_deploy.stack import check_role
-    from reservoir_deploy.status import SUPERVISOR
+    from reservoir_deploy.logs import is_json, read_logs
+    from reservoir_deploy.status import SUPERVISOR, read_status
+    from reservoir_deploy.worker import check_role
 
     if role:
         check_role(role, also=[SUPERVISOR])
-    for name, line in read_logs(LocalState(root / "data"), role, lines, follow):
-        print(f"{name:<11} | {printable(line.expandtabs())}", flush=follow)
+    state = LocalState(root / "data")
+    if any(each.host and role in (None, each.name) for each in read_status(state).roles):
+        note("Copies that `reservoir run` started log to their own standard error, and are left out.")
+    for name, line in read_logs(state, role, lines, follow):
+        if is_json(line):  # it names its role, and stays JSON for the next program
+            print(re.sub(r"[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", line), flush=follow)
+        else:
+            print(f"{name:<11} | {printable(line.expandtabs())}", flush=follow)
 
 
 @click.command()
@@ -167,4 +231,4 @@ def doctor(root: Path, as_json: bool) -> None:
     sys.exit(0 if healthy else 1)
 
 
-COMMANDS: list[click.Command] = [init, up, down, status, env, logs, doctor]
+COMMANDS: list[click.Command] = [init, up, down, run, health, status, env, logs, doctor]
