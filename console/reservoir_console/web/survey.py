@@ -16,6 +16,7 @@ from reservoir.persist.traffic import Meter, Traffic
 from reservoir.project import Project
 from reservoir_console.web.polling import Poller
 from reservoir_console.web.readings import CONNECTORS, TABLES
+from reservoir_deploy.monitoring.alerts import Alert, alerts
 from reservoir_deploy.status import Problem, RoleStatus, read_status
 from reservoir_imp.catalogue.graph import lineage_graph, node_of
 
@@ -49,6 +50,7 @@ class Survey:
     nodes: dict[Node, Condition]
     edges: list[Edge]
     failures: list[Failure] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
     roles: list[RoleStatus] = field(default_factory=list)
     kinds: Counter[str] = field(default_factory=Counter)  # in the whole project
     is_cut: bool = False  # whether nodes are left out
@@ -57,6 +59,8 @@ class Survey:
 _METER = Meter()
 _LINEAGE = Poller(lambda project: lineage_graph(project, OWNER))
 _JOBS = Poller(summaries)
+_ALERTS = Poller(alerts, seconds=10)
+_FAILURES_TOO = ("RoleDown", "ConnectorFailing")  # alerts that would say the same again
 _TRAFFIC = Poller(
     lambda project: _METER.read(project, {one.topic: one.name for one in TABLES(project) if one.topic})
 )
@@ -66,12 +70,13 @@ def survey(project: Project, principal: Principal, wanted: str, most: int) -> Su
     """An `excerpt`. Others than administrators get what they may read, with no figure or failure."""
     if not principal.admin:
         return _readable(project, principal, wanted, most)
-    for poller in (_LINEAGE, TABLES, CONNECTORS, _JOBS, _TRAFFIC):
+    for poller in (_LINEAGE, TABLES, CONNECTORS, _JOBS, _TRAFFIC, _ALERTS):
         poller.begin(project)  # so that they wait side by side
     lineage, status = _LINEAGE(project), read_status(project.state)
     found = Survey(dict.fromkeys(lineage.nodes, Condition()), list(lineage.edges), roles=status.roles)
     for add in (_add_tables, _add_connectors, _add_jobs):
         add(project, found)
+    found.alerts.extend(one for one in _ALERTS.if_ready(project) or [] if one.name not in _FAILURES_TOO)
     failing = {failure.subject for failure in found.failures}
     reported = (_failure(problem, found) for problem in status.problems)
     found.failures.extend(failure for failure in reported if failure.subject not in failing)

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from reservoir.durable import replace_file
+from reservoir.locks import read_held
 from reservoir.project import Project
 from reservoir_deploy.monitoring.background import in_background
-from reservoir_deploy.status import SUPERVISOR, read_status
+from reservoir_deploy.status import COPY, SUPERVISOR, read_status
 
 T = TypeVar("T")
 
@@ -23,6 +24,7 @@ class Look:
         self.project = project
         self.now = now or time.time()
         self.status = read_status(project.state)
+        self._starts = _announced_at(project, SUPERVISOR) | _announced_at(project, COPY)
         self._lock = threading.Lock()
         self._shared: dict[object, Future[Any]] = {}
 
@@ -36,9 +38,11 @@ class Look:
 
     def running_since(self, role: str | None = None) -> float | None:
         """Since when a role, or else any, has had the chance to work. None if no copy of it is running."""
-        if not any(role in (None, copy.name) and copy.state == "running" for copy in self.status.roles):
-            return None
-        return (self.project.state.folder("run") / f"{SUPERVISOR}.address").stat().st_mtime
+        running = (one for one in self.status.roles if role in (None, one.name) and one.state == "running")
+        starts = (
+            self._starts.get(one.label if one.host else str(self.status.pid), self.now) for one in running
+        )
+        return min(starts, default=None)
 
     def problem(self, role: str, part: str | None) -> str:
         """What a role reports of one of its parts; empty if nothing."""
@@ -57,3 +61,11 @@ class Look:
             replace_file(
                 self.project.state.folder("run", "monitoring") / name, msgspec.msgpack.encode(values)
             )
+
+
+def _announced_at(project: Project, service: str) -> dict[str, float]:
+    times = {}
+    for file in project.state.folder("run").glob(f"{service}.*address"):
+        with suppress(FileNotFoundError):
+            times[read_held(file) or ""] = file.stat().st_mtime
+    return times

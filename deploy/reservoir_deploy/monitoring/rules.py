@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import Literal
 
 import msgspec
@@ -10,6 +11,8 @@ import msgspec
 from reservoir.units import in_bytes, in_words
 from reservoir_deploy.monitoring import metrics as m
 from reservoir_deploy.monitoring.metrics import Metric, Sample
+
+_LONGEST_CAUSE = 600
 
 
 class Alert(msgspec.Struct, frozen=True):
@@ -138,7 +141,8 @@ def _beyond(
 
 def _alert(rule: Rule, sample: Sample) -> Alert:
     words = {**sample.named, "value": _shown(sample)}
-    sentences = [rule.summary.format_map(words), sample.cause, rule.remedy.format_map(words)]
+    cause = shorten(sample.cause, _LONGEST_CAUSE, placeholder=" …")
+    sentences = [rule.summary.format_map(words), cause, rule.remedy.format_map(words)]
     return Alert(rule.name, sample.labels[0], " ".join(filter(None, sentences)))
 
 

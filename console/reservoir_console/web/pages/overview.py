@@ -13,12 +13,15 @@ from reservoir_console.web.parts.figures import ago, count, number
 from reservoir_console.web.parts.graph import Box, graph
 from reservoir_console.web.parts.grid import Link, grid
 from reservoir_console.web.parts.text import empty, heading, problem, section, stats, tag, tone_of
-from reservoir_console.web.survey import Condition, Failure, Survey, survey
+from reservoir_console.web.survey import Condition, Survey, survey
 from reservoir_console.web.urls import page_of, url
 from reservoir_console.web.visit import Region, Visit
+from reservoir_deploy.monitoring.alerts import Alert
 
 _MOST_BOXES, _MOST_FAILURES, _LONGEST_REASON = 64, 3, 400
 _COUNTED = {"connector": "Connectors", "topic": "Topics", "table": "Tables", "view": "Views", "job": "Jobs"}
+
+_SUBJECTS = {"IdleTable": "table", "RejectRate": "table", "RetainedWal": "connector", "MissedRun": "job"}
 
 
 @page("/", "Overview", rule=Caller, nav=Nav("", 0, "account_tree"))
@@ -45,7 +48,14 @@ def _draw(visit: Visit, found: Survey, boxes: list[Box]) -> None:
         counts = {title: number(found.kinds[kind]) for kind, title in _COUNTED.items()}
         states = [role.state for role in found.roles]
         stats(counts | {"Services running": f"{states.count('running')} of {len(states)}"})
-    _draw_failures(found.failures)
+    _draw_problems([(_alerted(one), one.message) for one in found.alerts], "alert")
+    _draw_problems(
+        [
+            (_named(one.subject), shorten(one.why, _LONGEST_REASON, placeholder=" …"))
+            for one in found.failures
+        ],
+        "failure",
+    )
     if boxes:
         with section("Data flow", _coverage(visit) if found.is_cut else ""):
             graph("Data flow", boxes, [(edge.source, edge.target) for edge in found.edges])
@@ -78,18 +88,17 @@ def _href(node: Node) -> str:
     return page_of(node.kind, node.name) or url("/", find=node.name)
 
 
-def _draw_failures(failures: list[Failure]) -> None:
-    for failure in failures[:_MOST_FAILURES]:
-        named, why = _named(failure.subject), shorten(failure.why, _LONGEST_REASON, placeholder=" …")
+def _draw_problems(problems: list[tuple[Link, str]], noun: str) -> None:
+    for named, why in problems[:_MOST_FAILURES]:
         problem(why, named.text, named.href)
-    if more := failures[_MOST_FAILURES:]:
+    if more := problems[_MOST_FAILURES:]:
         with tag("details"):
-            tag("summary", count(len(more), "more failure"))
-            grid(
-                "More failures",
-                ["What", "Why"],
-                [(_named(one.subject), one.why[:_LONGEST_REASON]) for one in more],
-            )
+            tag("summary", count(len(more), f"more {noun}"))
+            grid(f"More {noun}s", ["What", "Why"], more)
+
+
+def _alerted(alert: Alert) -> Link:
+    return Link(f"Alert {alert.name}: {alert.subject}", page_of(_SUBJECTS.get(alert.name, ""), alert.subject))
 
 
 def _named(subject: Node | str) -> Link:

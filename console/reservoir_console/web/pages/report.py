@@ -6,12 +6,13 @@ from textwrap import shorten
 
 from nicegui import ui
 
+from reservoir.units import in_bytes
 from reservoir.web import Caller
 from reservoir_console.web.frame import Nav, page
 from reservoir_console.web.pages.sandbox_parts import STAGES, STYLE, no_sandboxes, stage_track, state_of
 from reservoir_console.web.parts.bars import Bar, bars
 from reservoir_console.web.parts.controls import link
-from reservoir_console.web.parts.figures import ago, duration, number, size
+from reservoir_console.web.parts.figures import ago, duration, number
 from reservoir_console.web.parts.graph import Box, pipeline
 from reservoir_console.web.parts.grid import Figure, Link, grid
 from reservoir_console.web.parts.text import badge, facts, heading, section, stats, tag, tone_of
@@ -40,7 +41,7 @@ def _draw(reports: list[ProjectReport]) -> None:
             "Jobs": number(sum(len(one.jobs) for one in reports)),
             "Tables made": number(sum(len(one.tables) for one in reports)),
             "CPU time": duration(sum(one.cpu_seconds for one in reports)),
-            "Storage": size(sum(one.storage_bytes for one in reports)),
+            "Storage": in_bytes(sum(one.storage_bytes for one in reports)),
         }
     )
     with tag("div", classes="columns"):
@@ -50,7 +51,7 @@ def _draw(reports: list[ProjectReport]) -> None:
                 "Stages", [Bar(stage.capitalize(), stages[stage], number(stages[stage])) for stage in STAGES]
             )
         _draw_greatest("CPU time", reports, lambda one: one.cpu_seconds, duration)
-        _draw_greatest("Storage", reports, lambda one: one.storage_bytes, size)
+        _draw_greatest("Storage", reports, lambda one: one.storage_bytes, in_bytes)
     ordered = sorted(reports, key=lambda one: (one.running, one.requested), reverse=True)
     for one in ordered[:_MOST_PICTURED]:
         _draw_project(one)
@@ -79,7 +80,7 @@ def _draw_project(one: ProjectReport) -> None:
             tag("p", shorten(one.description.purpose, _LONGEST_PURPOSE, placeholder=" …"), "muted")
         stage_track(one.stage)
         _draw_flow(one)
-        used = {"CPU time": duration(one.cpu_seconds), "Storage": size(one.storage_bytes)}
+        used = {"CPU time": duration(one.cpu_seconds), "Storage": in_bytes(one.storage_bytes)}
         facts(
             {
                 "Members": ", ".join(one.description.members),
@@ -108,7 +109,11 @@ def _draw_flow(one: ProjectReport) -> None:
     ]
     tables = [
         Box(
-            ("out", each.name), each.name, "table", f"table · {size(each.bytes)}", page_of("table", each.name)
+            ("out", each.name),
+            each.name,
+            "table",
+            f"table · {in_bytes(each.bytes)}",
+            page_of("table", each.name),
         )
         for each in one.tables
     ]
@@ -132,7 +137,7 @@ def _draw_rest(reports: Sequence[ProjectReport]) -> None:
             state_of(one),
             one.stage,
             Figure(duration(one.cpu_seconds), one.cpu_seconds),
-            Figure(size(one.storage_bytes), one.storage_bytes),
+            Figure(in_bytes(one.storage_bytes), one.storage_bytes),
         )
         for one in reports
     ]

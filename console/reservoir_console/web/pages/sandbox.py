@@ -10,12 +10,13 @@ from reservoir.access.principal import Principal
 from reservoir.access.terms import Terms
 from reservoir.errors import ReservoirError
 from reservoir.project import Project
+from reservoir.units import in_bytes
 from reservoir.web import Caller
 from reservoir_console.web.frame import page
 from reservoir_console.web.pages.sandbox_answer import Choice, ask_for_answers, send_answers
 from reservoir_console.web.pages.sandbox_parts import STYLE, stage_track, state_of
 from reservoir_console.web.parts.controls import button, confirm, dialog, field, form, link
-from reservoir_console.web.parts.figures import ago, count, duration, moment, size
+from reservoir_console.web.parts.figures import ago, count, duration, moment
 from reservoir_console.web.parts.grid import Action, Cell, Figure, Link, grid
 from reservoir_console.web.parts.text import Badge, Tone, facts, heading, notice, section, stats, tag
 from reservoir_console.web.urls import page_of
@@ -155,7 +156,7 @@ class _Sandbox:
 
 def _draw_figures(report: ProjectReport) -> None:
     if report.until:
-        used = {"CPU time": duration(report.cpu_seconds), "Storage": size(report.storage_bytes)}
+        used = {"CPU time": duration(report.cpu_seconds), "Storage": in_bytes(report.storage_bytes)}
         end = "Ended" if report.state == "expired" else "Ends"
         stats({"State": state_of(report), end: ago(report.until), **used})
 
@@ -164,7 +165,7 @@ def _draw_request(report: ProjectReport) -> None:
     asked = report.description
     with section("Request"):
         tag("p", asked.purpose or "No purpose was given.", "prose" if asked.purpose else "muted")
-        machine = [f"{asked.cpu:g} CPU", size(asked.memory), *map(str.title, asked.tools)]
+        machine = [f"{asked.cpu:g} CPU", in_bytes(asked.memory), *map(str.title, asked.tools)]
         days = asked.duration / 86400
         lasts = count(int(days), "day") if days.is_integer() else duration(asked.duration)
         facts({"Asked": moment(report.requested), "For": lasts, "Machine": ", ".join(machine)})
@@ -186,7 +187,7 @@ def _draw_results(report: ProjectReport, for_admin: bool) -> None:
     if report.tables:
         with section("Tables that it has made"):
             tables = [
-                (Link(one.name, page_of("table", one.name)), Figure(size(one.bytes), one.bytes))
+                (Link(one.name, page_of("table", one.name)), Figure(in_bytes(one.bytes), one.bytes))
                 for one in report.tables
             ]
             grid("Tables made", ["Table", "Size"], tables)

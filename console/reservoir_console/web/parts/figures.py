@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-from reservoir.units import in_bytes
-
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 
@@ -16,10 +14,6 @@ def number(value: float) -> str:
 
 def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
-
-
-def size(amount: float) -> str:
-    return in_bytes(amount)
 
 
 def duration(seconds: float) -> str:
