@@ -17,7 +17,7 @@ from confluent_kafka import KafkaError, KafkaException
 from reservoir.errors import ReservoirError, StackStopped
 from reservoir.java import find_java
 from reservoir.kafka.cluster import TIMEOUT
-from reservoir.naming import persisted_topics
+from reservoir.naming import may_persist, persisted_topics
 from reservoir.project import Project, open_project
 from reservoir_deploy.broker import PINS
 from reservoir_deploy.jars import missing_jars, read_pins
@@ -121,7 +121,7 @@ def check_registry(project: Project) -> str:
 
 
 def check_retention(project: Project) -> str:
-    if not (project.settings.local_broker or project.settings.persist.topics or project.settings.tables):
+    if not may_persist(project.settings):
         raise NotNeeded("No topic is persisted.")
     cluster = project.cluster()
     try:

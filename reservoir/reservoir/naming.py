@@ -31,6 +31,11 @@ def table_settings(settings: Settings, table: str) -> TableSettings:
     return settings.tables.get(table, TableSettings())
 
 
+def may_persist(settings: Settings) -> bool:
+    """False if no topic can be stored, whichever the cluster has."""
+    return bool(settings.owns_cluster or settings.persist.topics or settings.tables)
+
+
 def persisted_topics(settings: Settings, topics: Iterable[str]) -> list[str]:
     """Those of a cluster's topics that the settings ask for. A pattern matches data topics only."""
     patterns = settings.persist.topics

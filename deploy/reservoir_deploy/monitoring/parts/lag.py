@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from reservoir.kafka.cluster import Cluster, Topic
-from reservoir.naming import persisted_topics, table_of, table_settings
+from reservoir.naming import may_persist, persisted_topics, table_of, table_settings
 from reservoir.persist.marks import position_key, seen_key
 from reservoir.persist.resuming import OffsetsExpired
 from reservoir.upkeep.retention import Backlog, keeping_time
@@ -60,7 +60,7 @@ class Feed:
 def measure(look: Look) -> Iterator[Sample]:
     settings = look.project.settings
     yield m.STALLED_LIMIT(_limit(look))
-    if not (settings.local_broker or settings.persist.topics or settings.tables):
+    if not may_persist(settings):
         return
     cluster = look.project.cluster()
     if not (names := persisted_topics(settings, cluster.topic_names())):
