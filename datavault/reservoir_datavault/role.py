@@ -1,8 +1,8 @@
-"""Keeps materialised entities up to date under `reservoir up`."""
+"""Keeps materialised entities up to date."""
 
 from reservoir.process import lean_process
 from reservoir.project import Project
-from reservoir.roles import Duty, Role
+from reservoir.roles import Duty, Role, idle
 from reservoir_datavault.files import model_files
 
 
@@ -17,4 +17,4 @@ def run(project: Project, duty: Duty) -> None:
     keep_up(project, duty)
 
 
-ROLE = Role(run)
+ROLE = Role(run, standby=idle)

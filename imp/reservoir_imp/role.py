@@ -38,4 +38,5 @@ ROLE = Role(
     run,
     after=("kafka",),
     copies=lambda project: 1 if project.settings.kafka.read_only else project.settings.imp.workers,
+    standby=run,  # the others share the stages
 )

@@ -1,4 +1,4 @@
-"""Sandboxes, as `reservoir up` runs them: it restores those that should run, and stops them all at its end."""
+"""The `sandboxes` role: it restores those that should run, and stops them all at its end."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.process import lean_process
 from reservoir.project import Project
-from reservoir.roles import Duty, Role
+from reservoir.roles import Duty, Role, idle
 
 INTERVAL = 1
 RETRY_AFTER = 30
@@ -56,4 +56,4 @@ def _restore(project: Project, name: str, duty: Duty) -> None:
     duty.report(name, None)
 
 
-ROLE = Role(run)
+ROLE = Role(run, standby=idle)

@@ -1,4 +1,4 @@
-"""What one process of the role does. The first is the leader: it alone watches, stores, indexes and trains."""
+"""What one process of the role does. The leader alone watches, stores, indexes and trains."""
 
 import math
 import sys
@@ -26,7 +26,7 @@ def serve(current: Callable[[], Project], duty: Duty) -> None:
     ready_anyway.daemon = True
     ready_anyway.start()
     _await_folder(current, duty, _HEAD_START)
-    if duty.index == 0 and not duty.stop.is_set():
+    if duty.leads and not duty.stop.is_set():
         _keep_catalogue(current(), duty, chores)
     _await_folder(current, duty, math.inf)
     with ExitStack() as held:

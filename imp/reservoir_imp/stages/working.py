@@ -1,6 +1,5 @@
 """The role's work once there is a folder."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -40,10 +39,10 @@ def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, he
     """Returns once the models are loaded and the agents, if there is a Kafka for them, have their partitions."""
     project = current()
     tools, parcels = held.enter_context(open_tools(project, _CONVERTERS, learns=False)), Parcels(project)
-    agents = Agents(tools, parcels, is_leader=duty.index == 0)
+    agents = Agents(tools, parcels, is_leader=duty.leads)
     progress: dict[str, Progress] = {}  # only the leader knows what waits
-    if duty.index == 0:
-        held.enter_context(project.state.announce("marketplace", str(os.getpid())))  # readers may rely on us
+    if duty.leads:
+        held.enter_context(project.state.announce("marketplace", "here"))  # readers may rely on us
         watcher = Watcher(current, duty)
         dispatcher = Dispatcher(tools, parcels, agents, watcher)
         progress = dispatcher.progress
@@ -61,7 +60,7 @@ def start_working(current: Callable[[], Project], duty: Duty, chores: Chores, he
             lambda: time.process_time() + tools.converters.cpu_seconds(),
         )
     )
-    if duty.index == 0:
+    if duty.leads:
         trainer, paced = Analyst(project), _PacedStop(project, duty.stop)
         chores.repeat("topics", lambda: trainer.revise(paced), pause=1, rest=1)
         chores.repeat("vectors", lambda: update_vectors(project, duty.stop), pause=0.25)

@@ -1,9 +1,9 @@
-"""The scheduler, as `reservoir up` runs it."""
+"""The `jobs` role: the scheduler."""
 
 from reservoir.jobs.importing import imports_in_turn
 from reservoir.process import lean_process
 from reservoir.project import Project
-from reservoir.roles import Duty, Role
+from reservoir.roles import Duty, Role, idle
 
 
 def run(project: Project, duty: Duty) -> None:
@@ -18,4 +18,4 @@ def run(project: Project, duty: Duty) -> None:
         keep_schedules(project, duty)
 
 
-ROLE = Role(run, after=("kafka", "registry"))
+ROLE = Role(run, after=("kafka", "registry"), standby=idle)

@@ -1,8 +1,8 @@
-"""Upkeep, as `reservoir up` runs it."""
+"""The `upkeep` role."""
 
 from reservoir.process import lean_process
 from reservoir.project import Project
-from reservoir.roles import Duty, Role
+from reservoir.roles import Duty, Role, idle
 
 
 def run(project: Project, duty: Duty) -> None:
@@ -13,4 +13,4 @@ def run(project: Project, duty: Duty) -> None:
     keep_up(project, duty)
 
 
-ROLE = Role(run, after=("kafka",))
+ROLE = Role(run, after=("kafka",), standby=idle)
