@@ -64,10 +64,15 @@ class Project:
 
     def registry_url(self) -> str:
         """The registry's URL. That of the built-in one holds its credentials."""
+        return self._registry_urls()[0]
+
+    def _registry_urls(self) -> list[str]:
+        """One for each copy that is ready just now."""
         if self.settings.registry.url:
-            return self.settings.registry.url
-        address = self.address("registry")
-        return f"http://{USERNAME}:{self.state.secrets().token}@{address}"
+            return [self.settings.registry.url]
+        if not (addresses := self.state.addresses("registry")):
+            raise StackStopped("registry")
+        return [f"http://{USERNAME}:{self.state.secrets().token}@{address}" for address in addresses]
 
     def lake_uri(self) -> str:
         uri = self.settings.lake.uri.removeprefix("file://")
@@ -82,7 +87,10 @@ class Project:
     def registry(self) -> "Registry":
         from reservoir.registry.client import Registry
 
-        return Registry(self.registry_url, self.settings.registry.client, self.settings.kafka.read_only)
+        settings = self.settings
+        return Registry(
+            lambda: ",".join(self._registry_urls()), settings.registry.client, settings.kafka.read_only
+        )
 
     @cached_property
     def lake(self) -> "Lake":

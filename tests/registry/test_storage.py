@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka import Producer
@@ -6,6 +7,7 @@ from confluent_kafka import Producer
 from registry_support import code, own_registry, record
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.kafka.scan import scan
+from reservoir.project import Project
 from reservoir.registry.role import ROLE
 from reservoir.registry.topic import SchemasTopic
 from support import wait_until
@@ -118,8 +120,23 @@ def test_a_crash_between_creating_and_marking_the_topic_leaves_it_ours_alone(pro
         pass
 
 
-def test_two_processes_never_give_one_id_to_two_schemas(project):
+def test_two_copies_give_the_same_answers_and_never_one_id_to_two_schemas(project):
+    kinds = ["int", "float", "double", "bytes"]
     with own_registry(project) as old, own_registry(project) as new:
+        assert old.register("a", "long") == 1
+        assert new.get("/subjects").json() == ["a"]
+        assert old.register("b", "string") == 2
+        assert new.get("/schemas/ids/2/schema").json() == "string"
+
+        with ThreadPoolExecutor() as pool:
+            ids = pool.map(lambda api, kind: api.register(kind, kind), [old, new] * 2, kinds)
+        assert sorted(ids) == [3, 4, 5, 6]
+        assert old.get("/subjects").json() == new.get("/subjects").json() == sorted(["a", "b", *kinds])
+
+
+def test_a_writer_that_takes_no_turns_is_fenced_and_gives_no_id_twice(project, tmp_path):
+    elsewhere = Project(tmp_path, project.settings)
+    with own_registry(project) as old, own_registry(elsewhere) as new:
         assert code(old.try_register("fenced", "int")) == 50001
         assert old.get("/subjects").json() == []
         assert old.register("a", "long") == 1

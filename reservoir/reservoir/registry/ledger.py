@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from reservoir.errors import ReservoirError, Unavailable
 from reservoir.project import Project
 from reservoir.registry.catalog import Catalog
+from reservoir.registry.copies import Copies
 from reservoir.registry.records import Record, encode
 from reservoir.registry.refusals import Code, Refusal
 from reservoir.registry.topic import RECORD_LIMIT, SchemasTopic
@@ -17,7 +18,7 @@ QUEUE_SECONDS = 10
 
 
 class Ledger:
-    """Thread-safe. Readers never wait for Kafka, except to settle a write whose outcome is unknown."""
+    """Thread-safe. Readers never wait for Kafka, except after a write that failed or was another copy's."""
 
     def __init__(self, project: Project, report: Callable[[str | None], None]) -> None:
         self._project = project
@@ -28,12 +29,14 @@ class Ledger:
         self._topic_id: str | None = None
         self._in_doubt = False
         self._catalog = Catalog()
-        self._reload()
+        self._copies = Copies(project.state)
+        with self._copies.turn(QUEUE_SECONDS):
+            self._reload()
 
     @contextmanager
     def read(self, *, fresh: bool = False) -> Iterator[Catalog]:
         """The catalog, unchanging within the block. `fresh` first asks Kafka whether there is more."""
-        if fresh or self._in_doubt:
+        if fresh or self._in_doubt or self._copies.written.has_moved():
             with self._caught_up():
                 pass
         with self.remembered() as catalog:
@@ -49,6 +52,10 @@ class Ledger:
         """Store a decision's records, and only then show them and return its answer."""
         with self._caught_up() as topic:
             answer, records = decide(self._catalog)
+            if records and self._copies.writer.has_moved():  # our producer is fenced
+                with self._using_kafka():
+                    topic = self._reload()
+                answer, records = decide(self._catalog)
             if records:
                 _check_sizes(records)
                 self._append(topic, records)
@@ -60,6 +67,7 @@ class Ledger:
     def _append(self, topic: SchemasTopic, records: list[Record]) -> None:
         try:
             with self._using_kafka():
+                self._copies.written.move()
                 topic.append(records)
                 self._apply(records)
         except BaseException:
@@ -70,13 +78,14 @@ class Ledger:
     def _caught_up(self) -> Iterator[SchemasTopic]:
         if not self._turn.acquire(timeout=QUEUE_SECONDS):
             raise Refusal(Code.STORE_FAILED, "The registry is still waiting for Kafka. Try again.")
-        try:
+        with ExitStack() as turns:
+            turns.callback(self._turn.release)
             with self._using_kafka():
+                turns.enter_context(self._copies.turn(QUEUE_SECONDS))
                 # News means that a rival has fenced our producer, so we need a new one.
                 topic = self._topic if self._topic and not self._topic.has_news() else self._reload()
+            self._copies.written.accept()
             yield topic
-        finally:
-            self._turn.release()
 
     @contextmanager
     def _using_kafka(self) -> Iterator[None]:
@@ -93,11 +102,13 @@ class Ledger:
     def _reload(self) -> SchemasTopic:
         topic = SchemasTopic(self._project, self._topic_id)
         catalog = Catalog()
+        self._copies.writer.move()
         for record in topic.take_over():
             catalog.apply(record)
         with self._memory:
             self._catalog = catalog
         self._topic, self._topic_id, self._in_doubt = topic, topic.id, False
+        self._copies.written.accept()
         self._report(None)
         return topic
 
