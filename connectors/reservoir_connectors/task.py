@@ -1,19 +1,17 @@
 """One life of a task: from reading its positions until it stops or fails."""
 
 import logging
-import os
+import secrets
 import shutil
-import tempfile
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import psutil
-
 from reservoir.errors import ReservoirError
 from reservoir.lineage import Node, record
+from reservoir.locks import held, is_held
 from reservoir.project import Project
 from reservoir_connectors.configs import Config
 from reservoir_connectors.outbox import Outbox
@@ -113,14 +111,22 @@ def open_task(project: Project, config: Config, number: int = 0, count: int = 1)
         outbox = stack.enter_context(
             closing(Outbox(project.cluster(), config, number, count, Standstill(project)))
         )
-        scratch = Path(stack.enter_context(_scratch(project.state.folder("connect", "scratch"))))
+        scratch = stack.enter_context(_scratch(project.state.folder("connect", "scratch")))
         kind = SinkTask if config.is_sink else SourceTask
         yield stack.enter_context(closing(kind(project, config, number, count, outbox, scratch)))
 
 
-def _scratch(parent: Path) -> tempfile.TemporaryDirectory[str]:
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
     """A folder for this task. Those of killed processes are cleared away."""
-    for folder in parent.glob("[0-9]*-*"):
-        if not psutil.pid_exists(int(folder.name.partition("-")[0])):
+    for path in list(parent.glob("[!.]*")):
+        if not is_held(lock := path.with_suffix(".lock")):
+            shutil.rmtree(path, ignore_errors=True)
+            lock.unlink(missing_ok=True)
+    folder = parent / secrets.token_hex(8)
+    with held(folder.with_suffix(".lock")):
+        folder.mkdir(mode=0o700)
+        try:
+            yield folder
+        finally:
             shutil.rmtree(folder, ignore_errors=True)
-    return tempfile.TemporaryDirectory(dir=parent, prefix=f"{os.getpid()}-", ignore_cleanup_errors=True)

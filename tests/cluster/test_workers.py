@@ -1,9 +1,7 @@
 """Workers on threads, against the real broker."""
 
 import json
-import os
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -80,15 +78,10 @@ def test_hosts_share_tasks_and_one_without_the_file_deletes_nothing(project, fol
     assert {task.state for task in found.tasks} == {"unassigned"}
 
 
-def test_a_worker_is_ready_only_after_a_pass_over_what_its_dead_predecessor_held(
-    project, folder, keys, monkeypatch
-):
+def test_a_worker_is_ready_only_after_a_pass_over_what_its_dead_predecessor_held(project, folder, keys):
     write_config(project, "c", keys)
-    with subprocess.Popen(["true"]) as dead:
-        pass
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "getpid", lambda: dead.pid)
-        ghost = Worker(project, Duty())
+    ghost = Worker(project, Duty())
+    (project.state.folder("run", "workers") / ghost.id).touch()  # and nobody holds it
     with closing(ghost), closing(ghost.store.join(ghost.id)) as session:
         task = TaskId("c", 0)
         ghost.store.publish_plan({task: ghost.id})

@@ -6,18 +6,16 @@ hand-overs tidy: what keeps records exact is that opening a task fences all who 
 """
 
 import os
-import re
 import secrets
 import socket
 import time
 from contextlib import suppress
-from itertools import filterfalse
 from time import monotonic
 
-import psutil
 from confluent_kafka import Consumer, KafkaException
 
 from reservoir.errors import ReservoirError
+from reservoir.locks import held, is_held
 from reservoir.meters import Progress
 from reservoir.project import Project
 from reservoir.roles import Duty
@@ -41,9 +39,8 @@ class Worker:
     def __init__(self, project: Project, duty: Duty) -> None:
         self.store = Store(project.cluster())
         self._project, self._duty, self._host = project, duty, Host(project)
-        machine, folder = socket.gethostname(), self._host.id[:6]
-        self.id = f"{machine}:{os.getpid()}-{folder}{secrets.token_hex(2)}"
-        self._local_id = re.compile(rf"{re.escape(machine)}:([0-9]+)-{folder}\w+")
+        self.id = f"{socket.gethostname()}:{os.getpid()}-{secrets.token_hex(5)}"
+        self._presences = project.state.folder("run", "workers")
         self._member: Consumer | None = None
         self._threads: dict[TaskId, TaskThread] = {}
         self._awaited: dict[TaskId, float] = {}  # since when another worker has kept a task that is ours
@@ -56,6 +53,10 @@ class Worker:
         self._is_ready = False
 
     def run(self) -> None:
+        with held(self._presences / self.id):
+            self._keep_stepping()
+
+    def _keep_stepping(self) -> None:
         while not self._duty.stop.is_set():
             self.store.changed.clear()
             try:
@@ -91,7 +92,7 @@ class Worker:
                 self._member.poll(0)
         self._settle_files()
         seen_at, view = monotonic(), self.store.view()
-        view = view._replace(workers=frozenset(filterfalse(self._has_died, view.workers)))
+        view = view._replace(workers=self._living(view.workers))
         due = view.due()
         if view.connectors() and not self._member:
             self._member, self._joined_at = self.store.join(self.id), monotonic()
@@ -104,13 +105,15 @@ class Worker:
         is_busy = any(thread.is_waiting or thread.is_stopping for thread in self._threads.values())
         return not is_busy and all(view.holder(task) == plan.get(task, "") for task in due)
 
-    def _has_died(self, worker: str) -> bool:
-        """Of this host's workers we know that before their sessions end.
+    def _living(self, members: frozenset[str]) -> frozenset[str]:
+        """Of the workers that share our folder, we know that they have died before their sessions end.
 
         Other hosts still count them, but no two lead: the first of all is also the first of the rest.
         """
-        local = self._local_id.fullmatch(worker)
-        return bool(local and not psutil.pid_exists(int(local[1])))
+        dead = {path.name for path in self._presences.glob("[!.]*") if not is_held(path)}
+        for forgotten in dead - members:
+            (self._presences / forgotten).unlink(missing_ok=True)
+        return members - dead
 
     def _settle_files(self) -> None:
         before, self._listings = self._listings, self._host.catalog.listings()

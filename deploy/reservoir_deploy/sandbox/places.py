@@ -33,6 +33,7 @@ class Place:
         self.environment = self.folder / "environment"
         self.packages = self.folder / "packages"
         self.pins = self.folder / "requirements.lock"
+        self.stop = self.folder / "stop"  # asks the warden to end, from where no signal reaches it
         self.cpu_seconds = self.folder / "cpu_seconds"
         self.log = state.folder("logs") / f"sandboxes.{name}.log"
 

@@ -23,11 +23,11 @@ from filelock import FileLock
 
 from reservoir.durable import replace_file
 from reservoir.errors import ReservoirError, Unavailable
+from reservoir.log_format import log_to
 from reservoir.process import lean_process
 from reservoir.project import Project, open_project
 from reservoir.roles import Duty, stop_on_signals
 from reservoir_deploy.keeper import LOG_LIMIT
-from reservoir_deploy.logs import log_to
 from reservoir_deploy.ports import listen, port_of
 from reservoir_deploy.sandbox.gateway import warm_up
 from reservoir_deploy.sandbox.places import HOME, LIBRARIES, OURS, PYTHON, REPOSITORY, SOCKETS, Place
@@ -56,6 +56,7 @@ class _Watch:
     def keep(self) -> None:
         """Gives up only on a sandbox that never came up, so that whoever started it hears why."""
         with FileLock(self._place.folder / "warden.lock", timeout=STOP_LIMIT), self._announced:
+            self._place.stop.unlink(missing_ok=True)
             port = self._serve_notebook()
             restarts, pause = 0, 0.0
             while self._wanted(pause):
@@ -96,7 +97,7 @@ class _Watch:
 
     def _wanted(self, pause: float) -> bool:
         """Whether the sandbox should still run, after a pause."""
-        if self._stop.wait(pause) or not self._place.folder.exists():
+        if self._stop.wait(pause) or self._place.stop.exists() or not self._place.folder.exists():
             return False
         with suppress(Unavailable):  # a busy store costs nobody their work; grants end by themselves
             if (state := get_sandbox(self._project, self._name).state(datetime.now(UTC))) != "approved":
@@ -134,7 +135,8 @@ def main(root: str, name: str) -> None:
     lean_process()
     project = open_project(Path(root))
     path = Place(project.state, name).log
-    log_to(logging.handlers.RotatingFileHandler(path, maxBytes=LOG_LIMIT, backupCount=1))
+    handler = logging.handlers.RotatingFileHandler(path, maxBytes=LOG_LIMIT, backupCount=1)
+    log_to(handler, project.settings.stack.log_format, "sandboxes")
     _Watch(project, name, stop_on_signals(threading.Event())).keep()
 
 

@@ -66,8 +66,10 @@ def start_warden(project: Project, name: str) -> None:
 
 def stop_wardens(state: LocalState, names: list[str]) -> bool:
     """Return when nothing runs in these sandboxes. False if none was running."""
-    processes = []
-    for warden in filter(None, (find_warden(state, name) for name in names)):
+    processes, far = [], [name for name in names if state.is_elsewhere(service(name))]
+    for name in far:
+        Place(state, name).stop.touch()
+    for warden in filter(None, (find_warden(state, name) for name in names if name not in far)):
         with suppress(psutil.NoSuchProcess):
             processes.append(process := psutil.Process(warden.pid))
             process.terminate()
@@ -79,6 +81,13 @@ def stop_wardens(state: LocalState, names: list[str]) -> bool:
                 if time.monotonic() > deadline:
                     process.kill()
                 time.sleep(0.02)
+    for name in far:
+        while find_warden(state, name) and Place(state, name).stop.exists():  # a new warden removes it
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Sandbox {name} runs in another container, and did not stop. Stop it there."
+                )
+            time.sleep(0.02)
     if names:
         sweep()
-    return bool(processes)
+    return bool(processes or far)
