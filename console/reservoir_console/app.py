@@ -1,5 +1,7 @@
 """The console's HTTP app."""
 
+import threading
+
 from fastapi import FastAPI
 
 from reservoir.access.api import access_router
@@ -8,6 +10,7 @@ from reservoir.jobs.api import jobs_router
 from reservoir.project import Project
 from reservoir.query.api import query_router
 from reservoir.web import create_app
+from reservoir_console.probes import probes_router
 from reservoir_console.web.mount import mount_pages
 from reservoir_datavault.api.router import vault_router
 from reservoir_deploy.monitoring.api import metrics_router
@@ -17,7 +20,8 @@ from reservoir_imp.api import marketplace_router
 from reservoir_planner.api import planner_router
 
 
-def console_app(project: Project) -> FastAPI:
+def console_app(project: Project, stop: threading.Event | None = None) -> FastAPI:
+    """Once `stop` is set, it says that it is not ready."""
     app = create_app(
         project,
         [
@@ -32,6 +36,7 @@ def console_app(project: Project) -> FastAPI:
             shell_router(project),
             metrics_router(project),
         ],
+        public=[probes_router(project, stop or threading.Event())],
         pages=True,
     )
     mount_pages(app, project)

@@ -1,4 +1,4 @@
-"""The console, as `reservoir up` runs it."""
+"""The `console` role."""
 
 import threading
 
@@ -14,7 +14,7 @@ def run(project: Project, duty: Duty) -> None:
     from reservoir.web import serve
     from reservoir_console.app import console_app
 
-    app = console_app(project)
+    app = console_app(project, duty.stop)
     calm_collector()
     threading.Thread(target=_keep_tails_warm, args=(project, duty), daemon=True).start()
     threading.Thread(target=_prepare_pages, args=(project, duty)).start()

@@ -1,6 +1,7 @@
 """Every route of the console, called as a stranger, as a user with no grants, and as the owner."""
 
 import re
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +18,7 @@ from reservoir_console.app import console_app
 from reservoir_deploy.scaffold import init_project
 from secret_data import SECRET, fill_with_secrets
 
-PUBLIC = {"/sign-in", "/sign-out"}
+PUBLIC = {"/sign-in", "/sign-out", "/healthz", "/readyz"}
 DOCUMENT = "DOCUMENT"
 PATH_PARTS = {
     "jobs": "fails",
@@ -122,6 +123,14 @@ def test_every_route_states_its_rule(site):
 
 def test_a_stranger_gets_nothing_from_any_route(site):
     assert {status for _, status, _ in walk(site, site.app, None)} == {401}
+
+
+def test_the_probes_need_no_token_and_say_only_yes_or_no(site):
+    stop = threading.Event()
+    web = TestClient(console_app(site.project, stop))
+    assert [web.get(path).text for path in ("/healthz", "/readyz")] == ["ok\n", "ok\n"]
+    stop.set()
+    assert [web.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
 
 
 def test_a_user_with_no_grants_gets_no_data_and_changes_nothing(site):

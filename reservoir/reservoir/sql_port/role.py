@@ -19,17 +19,17 @@ def run(project: Project, duty: Duty) -> None:
             return
     from reservoir.sql_port.server import Server
 
-    Server(project, tls, needs_tls=not _is_loopback(project.settings.stack.sql_host)).serve(
-        duty.listener, duty.stop
-    )
+    Server(project, tls, needs_tls=not _is_loopback(_host(project))).serve(duty.listener, duty.stop)
 
 
 def _host(project: Project) -> str:
-    host = project.settings.stack.sql_host
+    stack = project.settings.stack
+    key, host = ("sql_host", stack.sql_host) if stack.sql_host else ("host", stack.host)
     if not _tls(project) and not _is_loopback(host):
         raise ReservoirError(
-            f"`stack.sql_host` is {host!r}, so tokens and rows would cross the network, and that needs TLS. "
-            "Set `stack.sql_certificate` and `stack.sql_key`, or leave `sql_host` out."
+            f"`stack.{key}` is {host!r}, so tokens and rows would cross the network, and that needs TLS. "
+            "Set `stack.sql_certificate` and `stack.sql_key`, or keep the SQL port on this machine with "
+            '`sql_host = "127.0.0.1"`.'
         )
     return host
 
