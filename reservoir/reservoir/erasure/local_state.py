@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from reservoir.access.terms import Grant
 from reservoir.erasure.traces import Traces, finder
 from reservoir.jobs.history.reports import RunReport
+from reservoir.log_format import JSON_HEAD
 from reservoir.project import Project
 from reservoir.store import tables
 from reservoir.store.database import transaction, vacuum
@@ -26,9 +27,7 @@ _TOLD_APART = ("kafka", "sandboxes", "purges")  # the report names the first two
 def erase_from_state(project: Project, traces: Traces, began: float) -> list[str]:
     """Returns a sentence for each grant that had to change."""
     values = finder(traces.all_values())
-    for path in project.state.folder("logs").glob("*.log*"):
-        with _mapped(path, "r+b") as content:
-            _blank(content, values, 0, len(content))
+    erase_from_logs(project, values)
     for path in project.state.folder("audit").glob("*.jsonl"):
         with _mapped(path, "r+b") as content:
             for span in [detail.span(1) for detail in _DETAIL.finditer(content)]:
@@ -39,6 +38,15 @@ def erase_from_state(project: Project, traces: Traces, began: float) -> list[str
     vacuum(project)
     _drop_spilled(project, began)
     return changed
+
+
+def erase_from_logs(project: Project, values: Finder) -> None:
+    """A line of JSON keeps its time and index, so that it stays JSON."""
+    for path in project.state.folder("logs").glob("*.log*"):
+        with _mapped(path, "r+b") as content:
+            heads = [edge for head in JSON_HEAD.finditer(content) for edge in head.span()]
+            for span in zip([0, *heads[1::2]], [*heads[::2], len(content)], strict=True):
+                _blank(content, values, *span)
 
 
 def files_that_mention(project: Project, traces: Traces) -> list[str]:

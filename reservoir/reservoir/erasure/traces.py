@@ -1,5 +1,6 @@
 """The values by which purged rows are known outside their table, and tests that find them in other rows."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
@@ -143,6 +144,8 @@ def finder(values: Sequence[str]) -> re.Pattern[bytes]:
     """Finds the values as whole words in a log, also where SQL, JSON or Python has quoted them."""
     forms = {form for value in values for form in (value, value.replace("'", "''"), repr(value)[1:-1])}
     forms |= {form.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") for form in forms}
+    for _ in range(2):  # a log in JSON may quote a message that quotes JSON
+        forms |= {json.dumps(form, ensure_ascii=False)[1:-1] for form in forms}
     words = b"|".join(re.escape(form.encode()) for form in sorted(forms, key=len, reverse=True))
-    edge = rb"(?:(?<![A-Za-z0-9\\])|(?<=\\[nt])|(?<=\\x..))"
+    edge = rb"(?:(?<![A-Za-z0-9\\])|(?<=\\[bfnrt])|(?<=\\x..)|(?<=\\u....)|(?<=\\\\))"
     return re.compile(edge + rb"(?:%b)(?![A-Za-z0-9])" % (words or b"(?!)"), re.IGNORECASE)

@@ -9,12 +9,14 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 
 from reservoir.errors import ReservoirError
 from reservoir.jobs.runs import Occasion, Run, StepRun
+from reservoir.log_format import LogFormat, log_to
 from reservoir.process import lean_process
 from reservoir.project import Project, open_project
 from reservoir.roles import stop_on_signals
@@ -24,7 +26,9 @@ class Orders(msgspec.Struct, frozen=True):
     root: str
     path: str
     occasion: Occasion | None  # None for a streaming job
-    answer: int  # a file descriptor
+    answer: int  # file descriptors
+    lifeline: int  # a pipe that closes when the scheduler's process ends
+    log_format: LogFormat
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -52,15 +56,27 @@ def _answer(file: int, answer: Outcome | str) -> None:
     os.pwrite(file, msgspec.json.encode(answer), 0)
 
 
+@cache
+def _lifeline() -> int:
+    return os.pipe()[0]  # the other end stays open, and is never written to
+
+
+def _end_with_scheduler(lifeline: int) -> None:
+    """Left running, a streaming worker would vie with those of the next scheduler for ever."""
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
 class Child:
     def __init__(self, project: Project, path: Path, occasion: Occasion | None) -> None:
         self._answer = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts until the process ends)
-        orders = Orders(str(project.root), str(path), occasion, self._answer.fileno())
+        form = project.settings.stack.log_format
+        orders = Orders(str(project.root), str(path), occasion, self._answer.fileno(), _lifeline(), form)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", __name__, msgspec.json.encode(orders, enc_hook=str).decode()],
             stdin=subprocess.DEVNULL,
             cwd=project.root,
-            pass_fds=[orders.answer],
+            pass_fds=[orders.answer, orders.lifeline],
             process_group=0,
         )
         self.pid = self._process.pid
@@ -104,10 +120,17 @@ def _work(orders: Orders) -> Outcome:
         return Outcome(str(error))
 
 
+def _name_after(job: str, record: logging.LogRecord) -> bool:
+    record.name = job
+    return True
+
+
 def _main(orders: Orders) -> None:
     lean_process()
-    layout = f"%(asctime)s %(levelname)s {Path(orders.path).stem.replace('%', '%%')} - %(message)s"
-    logging.basicConfig(level=logging.WARNING, format=layout)
+    (handler := logging.StreamHandler()).addFilter(partial(_name_after, Path(orders.path).stem))
+    log_to(handler, orders.log_format, "jobs")
+    logging.getLogger().setLevel(logging.WARNING)
+    threading.Thread(target=_end_with_scheduler, args=[orders.lifeline], daemon=True).start()
     os.set_inheritable(orders.answer, False)
     _answer(orders.answer, _work(orders))
     last_resort = threading.Timer(5, os._exit, [0])  # for a thread that a step left running
