@@ -7,11 +7,13 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 
 from reservoir.errors import ReservoirError
-from reservoir.roles import Role
+from reservoir.roles import Role, idle
 
-NAMES = ("web", "pair", "parent", "refuser", "crasher", "unused", "late", "waiter")
+NAMES = ("web", "pair", "parent", "refuser", "crasher", "unused", "late", "waiter", "chief", "noisy")
+AWKWARD = 'Zoë "Z"\t\\ \x1b\u2028 O\'Neil'
 
 
 def _trace(project, event):
@@ -62,6 +64,23 @@ def _waiter(project, duty):
     duty.stop.wait()
 
 
+def _chief(project, duty):
+    _trace(project, f"{duty.index} leads")
+    duty.ready()
+    duty.stop.wait()
+    while not (project.root / "committed").exists():
+        time.sleep(0.02)
+    _trace(project, f"{duty.index} has finished")
+
+
+def _noisy(project, duty):
+    logging.getLogger("rows").info("Row\r%s is bad", AWKWARD)
+    warnings.warn("Mind the gap", stacklevel=1)
+    (thread := threading.Thread(target={}.pop, args=["key"])).start()
+    thread.join()
+    raise ZeroDivisionError("no luck")
+
+
 def _late(project, duty):
     project.kafka_config()
 
@@ -73,4 +92,6 @@ refuser = Role(_refuser, after=("parent",))
 crasher = Role(_crasher)
 unused = Role(_refuser, copies=lambda project: 0)
 waiter = Role(_waiter)
+chief = Role(_chief, standby=idle)
+noisy = Role(_noisy)
 late = Role(_late, after=("kafka",))
