@@ -56,7 +56,7 @@ def validate(file: Path, as_json: bool) -> None:
     else:
         _note_ignored(config)
         fills = f", fills topic {config.topic}" if config.topic else ""
-        print(f"{file} is valid: connector {config.name}, a {config.kind}{fills}.")
+        print(f"{file} is valid: connector {config.name}, of class {config.kind}{fills}.")
 
 
 @connect.command("list")
