@@ -38,6 +38,8 @@ class Service(ABC):
         self.name, self.index, self.after = name, index, after
         self.state: RoleState = "starting"
         self.was_ready = False
+        self.is_added = False  # by scaling. Nothing waits for it, and its failure never ends the stack
+        self.is_leaving = False
         self._project = project
         self._hold = [hold]
         self._log: Path = log_file(project.state, name, index)
@@ -84,6 +86,11 @@ class Service(ABC):
             self._child.kill()
         self._child, self.state = None, "stopped"
 
+    @property
+    def is_listed(self) -> bool:
+        """An added copy is part of the status from when it works or fails until it is told to leave."""
+        return not self.is_leaving and not (self.is_added and self.state == "starting")
+
     def status(self) -> RoleStatus:
         pid = self._child.pid if self._child else None
         return RoleStatus(self.name, self.state, pid, self.index, self._restarts, self._address)
@@ -111,7 +118,7 @@ class Service(ABC):
     def _mourn(self, cause: str) -> None:
         lived = time.monotonic() - self._launched_at
         self._failures = 1 if lived > STEADY and self.was_ready else self._failures + 1
-        if not self.was_ready and (self._refusal or self._failures >= FIRST_TRIES):
+        if not (self.was_ready or self.is_added) and (self._refusal or self._failures >= FIRST_TRIES):
             raise ReservoirError(cause)
         delay = back_off(self._failures)
         log.warning("Restarting %s in %.1f s: %s", self.name, delay, cause)
@@ -193,7 +200,7 @@ class RoleService(Service):
     def step(self, may_run: bool) -> None:
         super().step(may_run)
         reported = [text for part, text in self._problems.items() if part is not None]
-        if self.was_ready or not reported:
+        if self.was_ready or self.is_added or not reported:
             self._untroubled_at = time.monotonic()
         elif time.monotonic() > self._untroubled_at + FIRST_PATIENCE:
             raise ReservoirError(reported[0])

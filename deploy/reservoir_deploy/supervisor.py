@@ -1,4 +1,4 @@
-"""Runs a project's broker and roles, restarts what dies, and stops them in order."""
+"""Runs a project's broker and roles, restarts what dies, scales workers, and stops them in order."""
 
 import contextlib
 import graphlib
@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Literal
@@ -21,6 +22,7 @@ from reservoir_deploy.keeper import LOG_LIMIT
 from reservoir_deploy.lock import AlreadyUp, claim
 from reservoir_deploy.logs import log_file, log_to
 from reservoir_deploy.ports import address_of, listen_as_before
+from reservoir_deploy.scaling.scaler import Scaler
 from reservoir_deploy.services import KafkaService, RoleService, Service, log
 from reservoir_deploy.status import KAFKA, START_LIMIT, SUPERVISOR, Status, publish
 from reservoir_deploy.worker import load_role
@@ -72,7 +74,11 @@ class _Supervisor:
         if not self._stopping:
             self._publish("running")
             ready()
+        scaler = Scaler(self._project, Counter(service.name for service in self._services))
         while not self._stopping and not self._deleted():
+            unsettled = {each.name for each in self._services if each.state != "running"}
+            for name, count in scaler.changes(unsettled).items():
+                self._resize(name, count)
             self._step("running", pause=0.1)
 
     def shut_down(self) -> None:
@@ -116,8 +122,25 @@ class _Supervisor:
         for index in range(copies):
             self._services.append(RoleService(project, name, index, role.after, self._lock, listener))
 
+    def _resize(self, name: str, count: int) -> None:
+        """The newest copies leave first. Added ones get no listener, so that none leaves a caller behind."""
+        copies = [each for each in self._services if each.name == name and not each.is_leaving]
+        for copy in copies[count:]:
+            copy.is_leaving = True
+        after = self._services.index(copies[-1]) + 1
+        for index in reversed(range(len(copies), count)):
+            added = RoleService(self._project, name, index, copies[0].after, self._lock, None)
+            added.is_added = True
+            self._services.insert(after, added)
+
     def _step(self, phase: Phase, pause: float) -> None:
+        self._services = [
+            each for each in self._services if not (each.is_leaving and each.state == "stopped")
+        ]
         for service in self._services:
+            if service.is_leaving:
+                service.step_down()
+                continue
             try:
                 service.step(may_run=self._unready().isdisjoint(service.after))
             except ReservoirError as error:
@@ -132,8 +155,9 @@ class _Supervisor:
         return error
 
     def _publish(self, phase: Phase) -> None:
-        roles = [service.status() for service in self._services]
-        problems = [problem for service in self._services for problem in service.problems()]
+        listed = [service for service in self._services if service.is_listed]
+        roles = [service.status() for service in listed]
+        problems = [problem for service in listed for problem in service.problems()]
         status = Status(phase, os.getpid(), self._only, roles, problems)
         if status != self._published and not self._deleted():
             with contextlib.suppress(OSError):  # a full disk must not bring the stack down
@@ -141,7 +165,7 @@ class _Supervisor:
                 self._published = status
 
     def _unready(self) -> set[str]:
-        return {service.name for service in self._services if service.state != "running"}
+        return {each.name for each in self._services if each.state != "running" and not each.is_added}
 
     def _deleted(self) -> bool:
         """Whether `data/` has gone. We stop then, since `down` could no longer find us."""

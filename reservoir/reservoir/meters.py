@@ -3,7 +3,6 @@
 A worker locks a file for as long as it lives, so its reading counts no longer than that, in any container.
 """
 
-import fcntl
 import secrets
 import threading
 import time
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from reservoir.locks import held, is_held
 from reservoir.project import Project
 from reservoir.settings import ScalingSettings
 
@@ -189,21 +189,15 @@ def _own_file(folder: Path, role: str) -> Iterator[Path]:
         if not _is_alive(other):
             _remove(other)
     path = folder / f"{role}.{secrets.token_hex(8)}.json"
-    with path.with_suffix(".lock").open("w") as lock:
+    with held(path.with_suffix(".lock")):
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             yield path
         finally:
             _remove(path)
 
 
 def _is_alive(path: Path) -> bool:
-    with suppress(FileNotFoundError), path.with_suffix(".lock").open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+    return is_held(path.with_suffix(".lock"))
 
 
 def _remove(path: Path) -> None:

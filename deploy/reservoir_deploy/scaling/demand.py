@@ -41,12 +41,16 @@ def demand(role: str, workers: Sequence[Reading], minimum: int, drain_time: floa
     rate = sum(worker.rate for worker in workers)
     cost = sum(worker.cpu for worker in workers) / rate if rate else 0.0
     by_rule = sum(
-        part.width if part.is_pressed else min(part.width, (part.arrival_rate + part.lag / drain_time) * cost)
+        part.width
+        if part.is_pressed
+        else min(part.width, (part.arrival_rate + part.lag / max(drain_time, 1)) * cost)
         for part in parts
     )
     # Workers that mostly wait for a disk or a server are not short of cores, whatever their lag.
-    need = min(by_rule, sum(min(worker.cpu + worker.queued, 1) for worker in workers) / BUSY)
-    kept = min(len(workers), math.ceil(need / BUSY), sum(part.width for part in parts))
+    busy = sum(min(worker.cpu + worker.queued, 1) for worker in workers)
+    need = min(by_rule, busy / BUSY)
+    load = need if rate else busy  # with no cost known, as in a first batch, busy workers are only kept
+    kept = min(len(workers), math.ceil(load / BUSY), sum(part.width for part in parts))
     wanted = max(math.ceil(need - _TOLERANCE), kept, minimum)
     lag, arrival_rate = sum(part.lag for part in parts), sum(part.arrival_rate for part in parts)
     return Demand(role, len(workers), wanted, lag, arrival_rate, cost, need)
