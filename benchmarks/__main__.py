@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from benchmarks.burst import burst
 from benchmarks.change_capture import cdc_memory, cdc_speed
 from benchmarks.commands import commands
 from benchmarks.contacts import contact_link, mailing
@@ -82,6 +83,7 @@ for command in (
     sql_port,
     delete,
     freshness,
+    burst,
     files,
     memory,
     formats,
