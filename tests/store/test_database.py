@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -8,33 +5,9 @@ from sqlalchemy import inspect
 
 from reservoir.errors import ReservoirError
 from reservoir.lineage import Node, upstream
-from reservoir.store import database
-from reservoir.store.database import transaction
+from reservoir.store.database import local_store, transaction
 from reservoir.store.tables import REVISION, metadata
-
-RECORD = """
-import sys
-from reservoir.lineage import Node, record
-from reservoir.project import open_project
-assert "sqlalchemy" not in sys.modules
-import reservoir.store.database
-print(flush=True)
-record(open_project(sys.argv[1]), Node("file", sys.stdin.read()), Node("table", "t"))
-print("alembic" in sys.modules)
-"""
-
-
-def record_in_processes(project, names):
-    """Lets them all go at one moment, and returns whether each imported Alembic."""
-    command = [sys.executable, "-c", RECORD, project.root]
-    writers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in names]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer, name in zip(writers, names, strict=True):
-        writer.stdin.write(name.encode())
-        writer.stdin.close()
-    assert [writer.wait() for writer in writers] == [0] * len(names)
-    return [writer.stdout.read().strip() == b"True" for writer in writers]
+from store_support import record_in_processes
 
 
 def test_of_processes_that_open_a_new_store_together_only_one_migrates(offline_project):
@@ -53,7 +26,8 @@ def test_an_interrupted_migration_leaves_nothing_behind(offline_project):
     with pytest.raises(KeyboardInterrupt), transaction(offline_project):
         raise KeyboardInterrupt
 
-    assert inspect(database._engine(offline_project.state.folder() / "state.db")).get_table_names() == []
+    with local_store(offline_project).begun(writing=False) as connection:
+        assert inspect(connection).get_table_names() == []
     assert upstream(offline_project, Node("table", "t")) == []
 
 

@@ -1,0 +1,199 @@
+"""No record is lost or repeated unasked when Kafka is lost and the lake survives."""
+
+import json
+import re
+import shlex
+import shutil
+import threading
+from contextlib import closing
+
+import pytest
+
+from connectors_support import Connector, numbers
+from reservoir.project import open_project
+from reservoir.upkeep.deleting import delete_rows
+from reservoir.upkeep.verify import verify
+from reservoir_connectors.cluster.host import Host
+from reservoir_connectors.cluster.store import Store
+from reservoir_connectors.configs import read_config
+from reservoir_connectors.runner import drain
+from reservoir_deploy.backup import inventory
+from reservoir_deploy.backup.restoring import restore
+from reservoir_deploy.backup.saving import back_up
+from reservoir_deploy.backup.stream_saving import save_streams
+from reservoir_deploy.scaffold import init_project
+from reservoir_deploy.stack import running
+from support import FREE_PORTS, run_cli, unique, wait_until
+from topics import Feed, record_schema
+
+ROLES = ["kafka", "registry", "connect", "persister"]
+
+
+def stored(project, table, committed=False):
+    return project.sql(f"select n from {table} order by n", committed=committed)["n"].to_pylist()
+
+
+def test_every_row_is_stored_once_after_all_but_the_lake_is_lost(tmp_path, monkeypatch):
+    for name, value in {**FREE_PORTS, "RESERVOIR_PERSIST_COMMIT_INTERVAL": "1h"}.items():
+        monkeypatch.setenv(name, value)
+    project, file = init_project(tmp_path / "shop"), tmp_path / "backup.zip"
+    source = Connector(project, keys={"topic": "orders"})
+    source.put("a.csv", numbers(0, 100))
+    with running(project, ROLES):
+        wait_until(lambda: len(source.numbers()) == 100)
+        Feed(project, "prices", 3, {"cleanup.policy": "compact"})
+        assert not project.lake.names()  # the rows are only in Kafka
+
+        run_cli(project.root, "backup", file)
+
+        assert "is running" in run_cli(project.root, "restore", file, "--yes", check=False).stderr
+        later = Feed(project, "later")
+        later.send({"id": 1})
+        later.persist()
+        ids = {
+            table: project.sql(f"select max(_schema_id) from {table}")[0][0].as_py()
+            for table in ("orders", "later")
+        }
+        schema = later.registry.get_schema(ids["orders"]).schema_str
+    assert [part for part in inventory.parts_of(project.root / "data") if not inventory.is_known(part)] == []
+    (project.root / "data" / "lake").rename(tmp_path / "lake")
+    shutil.rmtree(project.root / "data")
+    project.state.folder().joinpath("lake").symlink_to(tmp_path / "lake")
+
+    restored = json.loads(run_cli(project.root, "restore", file, "--json").stdout)
+
+    assert (restored["replaces"], restored["paused"], restored["notes"]) == ([], [], [])
+    with running(project := open_project(project.root), ROLES):
+        source.put("b.csv", numbers(100, 150))
+        wait_until(lambda: 149 in source.numbers())
+        assert stored(project, "orders") == list(range(150))
+        (orders := Feed(project, "orders")).persist()
+        assert stored(project, "orders", committed=True) == list(range(150))
+        assert verify(project, "orders").ok
+        assert orders.registry.get_schema(ids["orders"]).schema_str == schema
+        new = Feed(project, "new").encode({"word": "a"}, record_schema(word="string"))
+        assert int.from_bytes(new[1:5]) > ids["later"]
+        cluster = project.cluster()
+        assert (cluster.describe("prices").partitions, cluster.topic_config("prices")["cleanup.policy"]) == (
+            3,
+            "compact",
+        )
+
+
+class Shop:
+    """A source and its table, on an outside cluster."""
+
+    def __init__(self, make_project):
+        self.table = unique("orders")
+        self.project = make_project(f'[persist]\ntopics = ["{self.table}"]')
+        self.source = Connector(self.project, keys={"topic": self.table})
+        self.file = self.project.root.parent / "backup.zip"
+        self.cluster = self.project.cluster()
+
+    def send(self, start, stop):
+        self.source.put(f"{start}.csv", numbers(start, stop))
+        self.source.drain()
+
+    def persist(self):
+        Feed(self.project, self.table).persist()
+        return stored(self.project, self.table, committed=True)
+
+    def back_up(self):
+        with closing(Store(self.cluster)) as store:
+            Host(self.project).settle(store, lambda name: True)
+        return back_up(self.project, self.file)
+
+    def lose_kafka(self):
+        def ours():
+            return [
+                name for name in self.cluster.topic_names() if self.project.name in name or name == self.table
+            ]
+
+        for answer in self.cluster.admin.delete_topics(ours()).values():
+            answer.result()
+        wait_until(lambda: not ours())
+
+    def restore(self):
+        return restore(self.project.root, self.file, overwrite=True)
+
+    def target(self):
+        with closing(Store(self.cluster)) as store:
+            return store.entries()["orders"].target
+
+
+@pytest.fixture
+def shop(make_project):
+    return Shop(make_project)
+
+
+def test_a_cluster_that_survived_is_kept_and_rows_since_the_backup_pause_their_source(shop):
+    shop.send(0, 10)
+    shop.back_up()
+    shop.send(10, 25)
+
+    assert (shop.restore().paused, shop.target()) == ([], "running")
+    shop.source.drain()
+    assert shop.persist() == list(range(25))
+
+    shop.lose_kafka()
+    restored = shop.restore()
+
+    assert (restored.paused, shop.target()) == (["orders"], "paused")
+    assert "15 rows were stored after the backup" in restored.notes[0]
+    *_, table, _, where = shlex.split(re.search("`(reservoir table delete .*?)`", restored.notes[0])[1])
+    delete_rows(shop.project, table, where, accept=True)
+    shop.source.drain()
+    assert shop.persist() == list(range(25))
+
+
+def test_a_source_whose_rows_the_lake_lacks_starts_afresh(shop):
+    shop.send(0, 10)
+    shop.back_up()
+    shop.lose_kafka()
+    shutil.rmtree(shop.project.root / "data" / "lake")
+
+    restored = shop.restore()
+
+    assert restored.paused == ["orders"] and "has no position" in restored.notes[0]
+    shop.source.drain()
+    assert shop.persist() == list(range(10))
+
+
+def test_a_sink_misses_nothing_of_the_new_topic_and_its_lag_is_told(shop):
+    config = {"connector.class": "FileStreamSink", "topics": shop.table, "file": "out.txt"}
+    config["consumer.override.auto.offset.reset"] = "latest"
+    (path := shop.project.root / "connectors" / "out.json").write_text(
+        json.dumps({"name": "out", "config": config})
+    )
+    shop.send(0, 1)
+    drain(shop.project, read_config(path))
+    shop.send(1, 3)
+    assert "Sinks or streaming jobs still need" in shop.back_up().notes[0]
+    drain(shop.project, read_config(path))
+    shop.lose_kafka()
+
+    assert shop.restore().paused == []
+
+    shop.send(3, 5)
+    drain(shop.project, read_config(path))
+    assert sorted(re.findall(r"w\d", (shop.project.root / "out.txt").read_text())) == ["w1", "w2", "w3", "w4"]
+
+
+def test_positions_and_ends_agree_while_a_source_commits(shop):
+    shop.send(0, 1)
+    shop.back_up()
+    shop.source.configure({"batch.size": 1, "transaction.boundary.interval.ms": 1})
+    shop.source.put("many.csv", numbers(1, 150))
+    sender, cuts = threading.Thread(target=shop.source.drain), []
+    sender.start()
+    while sender.is_alive() and len(cuts) < 4:
+        if sum((cut := save_streams(shop.project, [], [])).topics[0].ends) > 2:
+            cuts.append(cut)
+    sender.join()
+
+    for cut in [*cuts, save_streams(shop.project, [], [])]:
+        before = " or ".join(
+            f"(_partition = {n} and _offset < {end})" for n, end in enumerate(cut.topics[0].ends)
+        )
+        held = shop.project.sql(f"select count(*) from {shop.table} where {before}", committed=True)
+        assert held[0][0].as_py() == sum(progress.rows for _, progress in cut.positions)
