@@ -14,6 +14,7 @@ from reservoir_deploy.broker import Broker
 from reservoir_deploy.scaffold import init_project
 from reservoir_deploy.stack import running
 from servers import S3
+from store_support import store_section
 from support import free_port, missing, unique, wait_until
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test, nor its children, asks a cloud for credentials
@@ -53,7 +54,7 @@ class SharedBroker:
 
 def write_project(root, toml):
     root.mkdir(parents=True, exist_ok=True)
-    (root / "reservoir.toml").write_text(f'[project]\nname = "{unique("test")}"\n{toml}')
+    (root / "reservoir.toml").write_text(f'[project]\nname = "{unique("test")}"\n{toml}\n{store_section()}')
     return init_project(root)
 
 

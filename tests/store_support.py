@@ -1,9 +1,13 @@
 """Helpers for tests of the store and of backups."""
 
+import os
 import subprocess
 import sys
 
+import psycopg
+
 from reservoir.project import open_project
+from support import unique
 
 RECORD = """
 import sys
@@ -28,6 +32,15 @@ def record_in_processes(project, names):
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0] * len(names)
     return [writer.stdout.read().strip() == b"True" for writer in writers]
+
+
+def store_section():
+    """A new database on the server of RESERVOIR_TEST_STORE, a URL that ends in `/`. Without it, SQLite."""
+    if not (server := os.environ.get("RESERVOIR_TEST_STORE")):
+        return ""
+    with psycopg.connect(f"{server}postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {(name := unique('store'))}")
+    return f'[store]\nurl = "{server}{name}"\n'
 
 
 def with_store(project, url):

@@ -84,7 +84,7 @@ def note_run(project: Project, job: Job) -> None:
         sources = _stored_behind(Resources(project, committed=True), read - set(job.tables))
         leave_trace(project, job.name, Trace(sources, names_used(job)))
     else:
-        _untraced(project, job.name).touch()
+        untraced_marker(project, job.name).touch()
     if not claimed_work(project, job):
         set_claim(project, job.name, None)
 
@@ -92,7 +92,7 @@ def note_run(project: Project, job: Job) -> None:
 def ever_read_by(project: Project, name: str) -> set[str] | None:
     """What a job of `jobs/` reads now, and what its earlier runs have read."""
     path = next((path for path in job_files(project) if path.stem == name), None)
-    if path is None or _untraced(project, name).exists():
+    if path is None or untraced_marker(project, name).exists():
         return None
     try:
         read = read_by(job := read_job(path))
@@ -121,5 +121,6 @@ def _stored_behind(resources: Resources, names: Iterable[str]) -> dict[str, str]
     return found
 
 
-def _untraced(project: Project, job: str) -> Path:
+def untraced_marker(project: Project, job: str) -> Path:
+    """While this file exists, rights to the job's sources give none to its tables."""
     return project.state.folder("untraced") / folder_name(job)
