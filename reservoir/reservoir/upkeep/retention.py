@@ -69,14 +69,17 @@ def risks(topic: str, config: Mapping[str, str], backlog: Backlog) -> Iterator[s
         )
 
 
-def keeping_time(config: Mapping[str, str], backlog: Backlog) -> float | None:
-    """How long Kafka keeps a record, if the backlog grows on as it has. None if it deletes none."""
+def allowances(config: Mapping[str, str], backlog: Backlog, waited: float) -> Iterator[tuple[float, float]]:
+    """For each limit, how long Kafka keeps a record and how much of that is used up.
+
+    By size, the backlog is taken to grow on as it has while it `waited`.
+    """
     if "delete" not in config["cleanup.policy"]:
-        return None
-    times = [int(config["retention.ms"]) / 1000]
+        return
+    if (kept := int(config["retention.ms"]) / 1000) >= 0:
+        yield kept, backlog.age
     if (room := int(config["retention.bytes"])) >= 0 and backlog.size:
-        times.append(room / backlog.size * backlog.age)
-    return min((time for time in times if time >= 0), default=None)
+        yield room / backlog.size * waited, waited
 
 
 def _backlog(cluster: Cluster, topic: Topic, spans: Mapping[int, range], now: float) -> Backlog:

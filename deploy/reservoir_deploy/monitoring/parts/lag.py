@@ -7,7 +7,7 @@ from reservoir.kafka.cluster import Cluster, Topic
 from reservoir.naming import may_persist, persisted_topics, table_of, table_settings
 from reservoir.persist.marks import position_key, seen_key
 from reservoir.persist.resuming import OffsetsExpired
-from reservoir.upkeep.retention import Backlog, keeping_time
+from reservoir.upkeep.retention import Backlog, allowances
 from reservoir_deploy.monitoring import metrics as m
 from reservoir_deploy.monitoring.look import Look
 from reservoir_deploy.monitoring.metrics import Sample
@@ -130,9 +130,13 @@ def _with_oldest(look: Look, cluster: Cluster, feeds: list[Feed]) -> list[Feed]:
 
 def _waits(look: Look, feed: Feed) -> Iterator[Sample]:
     labels = feed.table, feed.topic.name
-    arrived = min((one.arrived(feed.is_served) for one in feed.behind if one.unstored), default=look.now)
-    yield m.LAG_TIME(max(0, look.now - arrived), *labels)
+    yield m.LAG_TIME(_waited(look, feed), *labels)
     yield m.STALLED(_stalled(look, feed), *labels, cause=_cause(feed))
+
+
+def _waited(look: Look, feed: Feed) -> float:
+    arrivals = (one.arrived(feed.is_served) for one in feed.behind if one.unstored)
+    return max(0, look.now - min(arrivals, default=look.now))
 
 
 def _stalled(look: Look, feed: Feed) -> float:
@@ -149,22 +153,27 @@ def _cause(feed: Feed) -> str:
 def _expiry(look: Look, cluster: Cluster, feed: Feed) -> Iterator[Sample]:
     labels, most = (feed.table, feed.topic.name), look.project.settings.monitoring.expiry
     if lost := next((one for one in feed.behind if one.has_lost), None):
-        expired = OffsetsExpired(*labels, lost.number, lost.position or 0, lost.held.start)
-        yield m.EXPIRY(0, *labels, cause=str(expired))
-        yield m.EXPIRY_LIMIT(most, *labels)
-        return
-    if not (waiting := [(one.oldest, len(one.unstored)) for one in feed.behind if one.oldest]):
-        return
-    age = max(0, look.now - min(oldest.stamp for oldest, _ in waiting))
-    backlog = Backlog(age, max(oldest.size * count for oldest, count in waiting))
-    if (kept := keeping_time(cluster.topic_config(feed.topic.name), backlog)) is not None:
-        yield m.EXPIRY(max(0, kept - age), *labels, cause=_cause(feed))
-        yield m.EXPIRY_LIMIT(min(most, max(kept / 2, 1)), *labels)
+        cause = str(OffsetsExpired(*labels, lost.number, lost.position or 0, lost.held.start))
+        times = [(0.0, max(1.0, most))]
+    else:
+        cause = _cause(feed)
+        times = [(kept - used, min(most, kept / 2)) for kept, used in _allowances(look, cluster, feed)]
+    if times:
+        left, limit = min(times, key=lambda pair: (pair[0] >= pair[1], pair[0]))
+        yield m.EXPIRY(max(0, left), *labels, cause=cause)
+        yield m.EXPIRY_LIMIT(limit, *labels)
         yield m.CATCHING_UP(_is_catching_up(look, feed), *labels)
 
 
+def _allowances(look: Look, cluster: Cluster, feed: Feed) -> Iterator[tuple[float, float]]:
+    if waiting := [(one.oldest, len(one.unstored)) for one in feed.behind if one.oldest]:
+        age = max(0, look.now - min(oldest.stamp for oldest, _ in waiting))
+        backlog = Backlog(age, max(oldest.size * count for oldest, count in waiting))
+        yield from allowances(cluster.topic_config(feed.topic.name), backlog, max(1, _waited(look, feed)))
+
+
 def _is_catching_up(look: Look, feed: Feed) -> bool:
-    """A new table begins at the oldest record, which is always about to be deleted."""
+    """A new table begins at the oldest record, which Kafka may delete even between its reading and its commit."""
     if not feed.is_served or _stalled(look, feed) > _usual_wait(look):
         return False
     whole = min(one.seen for one in feed.behind)
