@@ -14,7 +14,7 @@ _SHARED = ("--json", "--yes")  # the introduction explains them
 _INTRODUCTION = """\
 # Commands
 
-<!-- Generated from the commands' help. To change it, edit that and run `make reference`. -->
+<!-- Generated from the commands' help. To change it, edit that and run `python -m scripts.reference`. -->
 
 Results go to standard output, and progress and errors to standard error. The exit status is 0 for success, 1 for a
 failure and 2 for wrong usage. `reservoir COMMAND --help` prints the text below, and `reservoir --version` the version.
