@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reservoir.query.engine import Result
 
 GRID_ROWS = 1000
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @contextmanager
@@ -40,21 +41,13 @@ def print_json(report: object) -> None:
 
 def print_grid(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
     """Print rows under headings, with the columns numbered in `right` aligned to the right."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from reservoir_console.grid import grid_lines
 
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for number, heading in enumerate(headings):
-        grid.add_column(
-            Text(printable(heading)), justify="right" if number in right else "left", overflow="fold"
-        )
-    for row in rows:
-        grid.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in (headings, *rows)]
     # Folding a wide result into a narrow window makes it unreadable, so it may overflow instead.
-    width = max(shutil.get_terminal_size().columns, 16 * len(headings)) if sys.stdout.isatty() else 100_000
-    Console(width=width).print(grid)
+    room = max(shutil.get_terminal_size().columns, 16 * len(headings)) if sys.stdout.isatty() else None
+    rule = "─" if (sys.stdout.encoding or "utf-8").lower().startswith("utf") else "-"
+    print("\n".join(grid_lines(cells, set(right), room, rule)), flush=True)
 
 
 def print_result(result: "Result") -> None:
@@ -69,4 +62,4 @@ def print_result(result: "Result") -> None:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that data cannot steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
