@@ -12,6 +12,7 @@ from deltalake import DeltaTable
 
 import reservoir
 from reservoir import ReservoirError, loading
+from reservoir.lake.table import Commit
 from support import run_cli
 from topics import make_feed
 
@@ -187,3 +188,16 @@ def test_bad_arguments_write_nothing(offline_project, tmp_path, options, message
         load(offline_project, tmp_path / "a.csv", "id,flag,name\n1,true,x\n", **options)
 
     assert offline_project.lake.names() == []
+
+
+def test_many_marks_are_read_in_one_pass_and_agree_with_deltalake(offline_project, tmp_path, monkeypatch):
+    load(offline_project, tmp_path / "a.csv", "id\n1\n")
+    table, keys = offline_project.lake.table("t"), [f'key "txn" {number}' for number in range(40)]
+    for number in range(22):  # past a checkpoint
+        table.commit(Commit(table.open().table_id, {}, dict.fromkeys(keys[number : number + 9], number)))
+    heads, asked, ask = [table.open(), table.open(10)], [], DeltaTable.transaction_version
+    monkeypatch.setattr(DeltaTable, "transaction_version", lambda *both: asked.append(1) or ask(*both))
+
+    for head in heads:
+        assert [head.mark(key) for key in keys] == [ask(head.handle, key) for key in keys]
+    assert len(asked) <= 8

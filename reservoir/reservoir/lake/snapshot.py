@@ -1,6 +1,7 @@
 """One version of a table, which never changes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import msgspec
@@ -11,6 +12,7 @@ from deltalake import DeltaTable
 from reservoir.errors import ReservoirError
 from reservoir.lake.columns import Column
 from reservoir.lake.facts import Facts
+from reservoir.lake.marks import marks_at
 from reservoir.lake.rows import file_schema, widened
 from reservoir.lake.storage import Folder
 
@@ -22,6 +24,7 @@ _KEPT_BY_WRITING = {"appendOnly", "changeDataFeed", "invariants", "timestampNtz"
 # Each table's last file list, for the whole process: programs often open a project for each query.
 _LISTED: dict[tuple[str, str], tuple[int, pa.Table]] = {}
 _MOST_LISTED = 256
+_FEW_MARKS, _FEW_REMOTE_MARKS = 4, 16  # these cost about as much as reading all
 
 
 class Snapshot:
@@ -66,9 +69,22 @@ class Snapshot:
     def mark(self, key: str) -> int | None:
         """A number that was committed together with rows: the version of a Delta application id."""
         if key not in self._marks:
+            # deltalake reads the log anew for each key, so that a key for each partition would be quadratic.
+            if (
+                len(self._marks) >= (_FEW_MARKS if self.folder.local else _FEW_REMOTE_MARKS)
+                and self._all_marks
+            ):
+                return self._all_marks.get(key)
             with self.folder.errors("read the log"):
                 self._marks[key] = self.handle.transaction_version(key)
         return self._marks[key]
+
+    @cached_property
+    def _all_marks(self) -> dict[str, int] | None:
+        """None if the log begins with a checkpoint in another program's layout, which only deltalake reads."""
+        with suppress(ReservoirError):
+            return marks_at(self.folder, self.version)
+        return None
 
     @cached_property
     def files(self) -> pa.Table:

@@ -8,17 +8,16 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
+from reservoir.lake.marks import LOG, checkpoint_path, commit_path, marks_at
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.storage import Folder
 
-LOG = "_delta_log"
 _VERSIONED = re.compile(r"(\d{20})\.(json|crc|checkpoint\.parquet)")
 # What a lost race or a crash leaves on HDFS, and on a local disk.
 _LEFTOVER = re.compile(r"\..+\.tmp(\.\w+)?|.+#\d+")
 
 
-def commit_path(version: int) -> str:
-    return f"{LOG}/{version:020}.json"
+__all__ = ["LOG", "DeltaLog", "all_marks", "commit_path", "has_commit", "written_at"]
 
 
 def has_commit(folder: Folder, version: int) -> bool:
@@ -27,19 +26,7 @@ def has_commit(folder: Folder, version: int) -> bool:
 
 
 def all_marks(head: Snapshot) -> dict[str, int]:
-    """Every mark, in one pass over the log. `Snapshot.mark` makes a pass for each key."""
-    files = head.folder.filesystem
-    base = max((number for number in DeltaLog(head.folder).checkpoints if number <= head.version), default=-1)
-    marks = []
-    with head.folder.errors("read the log"):
-        if base >= 0:
-            with files.open_input_file(f"{LOG}/{base:020}.checkpoint.parquet") as source:
-                marks = pq.ParquetFile(source).read(["txn"])["txn"].drop_null().to_pylist()
-        for version in range(base + 1, head.version + 1):
-            with files.open_input_file(commit_path(version)) as source:
-                actions = map(json.loads, source.read().splitlines())
-            marks += (action["txn"] for action in actions if "txn" in action)
-    return {mark["appId"]: mark["version"] for mark in marks}
+    return marks_at(head.folder, head.version)
 
 
 def written_at(entry: Any) -> float:
@@ -98,7 +85,7 @@ class DeltaLog:
         files = self._folder.filesystem
         base = max(self.checkpoints, default=-1)
         if base >= 0:
-            with files.open_input_file(f"{LOG}/{base:020}.checkpoint.parquet") as source:
+            with files.open_input_file(checkpoint_path(base)) as source:
                 actions = pq.ParquetFile(source).read(["remove.path", "remove.deletionTimestamp"])
             yield from actions["remove"].drop_null().to_pylist()
         for version in range(base + 1, max(self.commits, default=-1) + 1):
