@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from reservoir.kafka.cluster import Cluster
 from reservoir.lake.files import stage
 from reservoir.lake.table import Commit
 from reservoir.upkeep import sorting
@@ -162,3 +163,16 @@ def test_a_loaded_epoch_must_be_whole(offline_project):
     append(offline_project, {"id": [1, 2, 3]}, offsets=[1, 4, 4])
 
     assert verify(offline_project, "t").faults == {"missing": 3, "doubled": 1}
+
+
+def test_all_partitions_are_read_on_one_connection(make_project, monkeypatch):
+    feed = make_feed(make_project, partitions=6)
+    for partition in range(6):
+        feed.send_ids([partition], partition=partition)
+    feed.persist()
+    made, consumer = [], Cluster.consumer
+    monkeypatch.setattr(Cluster, "consumer", lambda *given: made.append(1) or consumer(*given))
+
+    verdict = verify(feed.project, feed.table)
+
+    assert (verdict.ok, verdict.records_compared, len(made)) == (True, 6, 1)

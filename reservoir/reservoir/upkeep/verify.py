@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from confluent_kafka import Message
 
 from reservoir.errors import ReservoirError, StackStopped, Unavailable
-from reservoir.kafka.scan import scan
+from reservoir.kafka.scan import Scanner
 from reservoir.lake.deletions import deleted_positions
 from reservoir.lake.facts import Gap
 from reservoir.lake.periods import Numbers
@@ -44,7 +45,10 @@ def verify(project: Project, name: str, on_progress: OnProgress = lambda stage, 
     rejected = _renumbered(rejected, table_epochs(rejects.facts, head.facts) if rejects else {})
     ordered = windows(project, rows, rejected, deleted_positions(head))
     if head.facts.topic:
-        _TopicProof(project, head, head.facts.topic, verdict, on_progress).run(_tallied(ordered, verdict))
+        with ExitStack() as held:
+            _TopicProof(project, head, head.facts.topic, verdict, on_progress, held).run(
+                _tallied(ordered, verdict)
+            )
     elif head.facts.job:  # a run may remove any row, so a position can only be doubled
         deque(_tallied(ordered, verdict), 0)
     else:
@@ -95,7 +99,13 @@ def _prove_loaded(head: Snapshot, ordered: Iterable[Window], verdict: Verdict) -
 
 class _TopicProof:
     def __init__(
-        self, project: Project, head: Snapshot, topic: str, verdict: Verdict, on_progress: OnProgress
+        self,
+        project: Project,
+        head: Snapshot,
+        topic: str,
+        verdict: Verdict,
+        on_progress: OnProgress,
+        held: ExitStack,
     ) -> None:
         self._verdict = verdict
         self._count = partial(on_progress, "Reading Kafka")
@@ -113,6 +123,7 @@ class _TopicProof:
         except StackStopped:
             self._absence = "the project's Kafka is not running"
             return
+        self._scanner = held.enter_context(closing(Scanner(self._cluster)))
         found = self._cluster.describe(topic)
         if found and found.id in head.facts.topic_ids:
             self._topic, self._epoch = found, head.facts.topic_ids.index(found.id)
@@ -176,7 +187,7 @@ class _TopicProof:
         """The offsets of committed records. Those that retention deletes meanwhile become unchecked."""
         while start < stop:
             try:
-                for messages in scan(self._cluster, self._topic.name, {partition: range(start, stop)}):
+                for messages in self._scanner.scan(self._topic.name, {partition: range(start, stop)}):
                     offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
                     start = int(offsets[-1]) + 1
                     self._verdict.records_compared += len(offsets)
@@ -184,6 +195,7 @@ class _TopicProof:
                     yield offsets
                 return
             except Unavailable:
+                self._scanner.close()
                 oldest = self._cluster.offsets(self._topic, "oldest", [partition])[partition]
                 if oldest <= start:
                     raise
