@@ -9,6 +9,7 @@ from jobs_support import write_job
 from reservoir.errors import ReservoirError
 from reservoir.jobs.kinds.python import KIND
 from reservoir.jobs.loader import JOB_KEYS, RESOURCE_KEYS, find_job, parse_job, require_own_tables
+from reservoir.jobs.overview import summaries
 from reservoir.jobs.step_reader import CHECK_KEYS, STEP_KEYS
 from reservoir.plugins import plugins
 
@@ -115,3 +116,14 @@ def test_the_manuals_jobs_load(tmp_path):
     examples = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
     assert [len(parse_job(text.encode(), tmp_path / "job.yml").steps) for text in examples] == [3, 1, 1]
+
+
+def test_listing_the_jobs_lists_their_folder_once(offline_project, monkeypatch):
+    for number in range(5):
+        (offline_project.root / "jobs" / f"j{number}.yml").write_text("steps: {a: {sql: select 1}}")
+    (offline_project.root / "jobs" / "j0.yaml").touch()
+    listed, glob = [], Path.glob
+    monkeypatch.setattr(Path, "glob", lambda *given: listed.append(given[0].name) or glob(*given))
+
+    assert [job.state for job in summaries(offline_project)] == ["broken", *["never run"] * 4]
+    assert listed.count("jobs") == 1

@@ -1,6 +1,7 @@
 """Reads job files. Every mistake is reported with its file and line."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,24 +18,32 @@ from reservoir.yaml_nodes import Node, chosen
 
 JOB_KEYS = ("description", "when", "engine", "resources", "on_failure", "steps", "faust")
 RESOURCE_KEYS = ("slots", "timeout")
+_SUFFIXES = (".yaml", ".yml")
 _ENGINES: dict[str, EngineName] = {"duckdb": "duckdb", "spark": "spark"}
 
 
 def job_files(project: Project) -> list[Path]:
     found = (project.root / "jobs").glob("[!.]*")
-    return sorted(path for path in found if path.suffix in (".yml", ".yaml") and path.is_file())
+    return sorted(path for path in found if path.suffix in _SUFFIXES and path.is_file())
+
+
+def files_named(project: Project, name: str) -> list[Path]:
+    """Those of `job_files` that define this job, found without listing the folder."""
+    paths = (project.root / "jobs" / f"{name}{suffix}" for suffix in _SUFFIXES)
+    return [path for path in paths if path.stem == name and name[0] != "." and os.path.isfile(path)]  # noqa: PTH113 (any text may be asked for)
 
 
 def find_job(project: Project, name_or_path: str | Path) -> Job:
     """By its name, or by its file's path from the current folder, the project or its `jobs/`."""
-    files, given = job_files(project), at_home(name_or_path)
-    named = [path for path in files if path.stem == str(name_or_path)]
+    named, given = files_named(project, str(name_or_path)), at_home(name_or_path)
     if len(named) > 1:
         raise ReservoirError(f"{named[0]} and {named[1]} are both job {name_or_path}. Rename one.")
     for path in [*named, given, project.root / given, project.root / "jobs" / given]:
         if path.is_file():
             return read_job(path)
-    hint = suggestion(given.stem, [path.stem for path in files]) or " Jobs are YAML files in jobs/."
+    hint = (
+        suggestion(given.stem, [path.stem for path in job_files(project)]) or " Jobs are YAML files in jobs/."
+    )
     raise ReservoirError(f"There is no job {name_or_path}.{hint}")
 
 

@@ -10,7 +10,7 @@ from reservoir.errors import NotFound, ReservoirError, suggestion
 from reservoir.jobs.history import store
 from reservoir.jobs.history.reports import RunReport
 from reservoir.jobs.history.webhook import own_webhook
-from reservoir.jobs.loader import find_job, job_files
+from reservoir.jobs.loader import files_named, find_job, job_files
 from reservoir.jobs.model import Job
 from reservoir.jobs.schedules.agenda import stored_agenda
 from reservoir.jobs.schedules.calendar import times_after
@@ -42,7 +42,7 @@ def sound_job(project: Project, path: Path) -> Job:
 
 
 def job_file(project: Project, name: str) -> Path | None:
-    return next((path for path in job_files(project) if path.stem == name), None)
+    return next(iter(files_named(project, name)), None)
 
 
 def job_name(project: Project, given: str) -> str:
