@@ -33,6 +33,7 @@ from benchmarks.spark_queries import spark_queries
 from benchmarks.spark_reads import spark_reads
 from benchmarks.sql_port import sql_port
 from benchmarks.streaming import streaming
+from benchmarks.sweep.command import sweep
 from benchmarks.transforms import transforms
 from benchmarks.vault import vault
 from benchmarks.vault_hashes import vault_hashes
@@ -53,6 +54,7 @@ def benchmarks(context: click.Context) -> None:
 
 for command in (
     commands,
+    sweep,
     job_overhead,
     pipelines,
     csv_speed,
