@@ -19,6 +19,7 @@ from reservoir_console.commands import (
     imp,
     imp_search,
     job,
+    link,
     mending,
     metrics,
     plan,
@@ -45,6 +46,7 @@ def cli(context: click.Context, project: Path) -> None:
 
 for family in (
     stack,
+    link,
     backup,
     data,
     table,
