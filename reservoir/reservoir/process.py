@@ -1,5 +1,6 @@
 """Settings for the whole interpreter, which only our own processes apply."""
 
+import atexit
 import gc
 import os
 import sys
@@ -18,6 +19,8 @@ def lean_process() -> None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     # pyarrow and DuckDB import pandas if they can, which costs 0.25 s and 40 MB. We never hand them any.
     sys.meta_path.insert(0, _NoPandas())
+    gc.set_threshold(20_000, 3, 3)  # by default, imports and parsing spend up to a quarter on collecting
+    atexit.register(gc.freeze)  # or a last collection takes a tenth of a second
 
 
 def allow_pandas() -> None:

@@ -1,6 +1,5 @@
 """`reservoir flow`: the cube flows in `flows/*.yml`."""
 
-import gc
 import sys
 from collections.abc import Iterable
 from datetime import datetime
@@ -110,7 +109,6 @@ def run(project: Project, file: str, engine: "EngineName", as_of: datetime | Non
     """Bring a flow's tables up to date: all of them, or after a failure none."""
     calm_collector()
     done = _open(project, file).run(engine=engine, as_of=as_of, progress=True)
-    gc.freeze()  # or Python would spend a fifth of a second on collecting before it exits
     if as_json:
         _report(done)
     else:
