@@ -11,11 +11,14 @@ from pathlib import Path, PurePosixPath
 import pytest
 
 from imp_search_support import found
-from jobs_support import fill
+from jobs_support import fill, write_job
+from reservoir.access.grants import Terms, grant
 from reservoir.access.principal import OWNER
+from reservoir.access.rights import rights_of
 from reservoir.access.tokens import principal_of
-from reservoir.access.users import add_user, list_users
+from reservoir.access.users import add_user, list_users, principal_named
 from reservoir.errors import ReservoirError
+from reservoir.jobs.launch import launch
 from reservoir.lineage import Node, all_edges, record
 from reservoir.project import open_project
 from reservoir_deploy.backup import inventory, restoring
@@ -150,6 +153,31 @@ def test_overwriting_needs_consent_and_loses_no_file_audit_event_or_lineage(proj
     ]
     assert set(all_edges(project)) == edges
     assert project.sql("select id from t", committed=True).to_pylist() == [{"id": 1}]
+
+
+def test_a_job_that_has_run_since_the_backup_gives_no_rights_by_what_it_once_read(project, tmp_path):
+    for table in ("open", "wages"):
+        fill(project, table, id=[1])
+    grant(project, OWNER, "ada", "open", Terms())
+    for name in ("steady", "edited"):
+        launch(
+            project,
+            write_job(project, f"steps: {{a: {{sql: from open, into: {name}}}}}", name=name),
+            progress=False,
+        )
+    back_up(project, tmp_path / "b.zip")
+    launch(
+        project,
+        write_job(project, "steps: {a: {sql: from wages, into: edited}}", name="edited"),
+        progress=False,
+    )
+    shutil.copytree(project.root / "data/lake", tmp_path / "new/data/lake")
+
+    [note] = restore(tmp_path / "new", tmp_path / "b.zip").notes
+
+    new = open_project(tmp_path / "new")
+    assert note.startswith("Job edited has written since")
+    assert rights_of(new, principal_named(new, "ada"), committed=True).names() == ["open", "steady"]
 
 
 def test_a_damaged_store_is_restored_over(project, file):

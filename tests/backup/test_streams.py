@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from connectors_support import Connector, numbers
+from connectors_support import Connector, messages, numbers
 from reservoir.project import open_project
 from reservoir.upkeep.deleting import delete_rows
 from reservoir.upkeep.verify import verify
@@ -33,6 +33,7 @@ def stored(project, table, committed=False):
     return project.sql(f"select n from {table} order by n", committed=committed)["n"].to_pylist()
 
 
+@pytest.mark.timeout(600)
 def test_every_row_is_stored_once_after_all_but_the_lake_is_lost(tmp_path, monkeypatch):
     for name, value in {**FREE_PORTS, "RESERVOIR_PERSIST_COMMIT_INTERVAL": "1h"}.items():
         monkeypatch.setenv(name, value)
@@ -128,8 +129,14 @@ def shop(make_project):
 
 def test_a_cluster_that_survived_is_kept_and_rows_since_the_backup_pause_their_source(shop):
     shop.send(0, 10)
+    changelog = f"{shop.project.name}.faust.app-counts-changelog"
+    Feed(shop.project, changelog, 2, {"cleanup.policy": "compact"}).send(b"1", b"2", key=b"k", partition=1)
     shop.back_up()
     shop.send(10, 25)
+    newer = Connector(shop.project, "newer", {"topic": unique(shop.project.name)})
+    newer.put("a.csv", numbers(0, 2))
+    newer.drain()
+    Feed(shop.project, newer.topic).persist()
 
     assert (shop.restore().paused, shop.target()) == ([], "running")
     shop.source.drain()
@@ -138,9 +145,10 @@ def test_a_cluster_that_survived_is_kept_and_rows_since_the_backup_pause_their_s
     shop.lose_kafka()
     restored = shop.restore()
 
-    assert (restored.paused, shop.target()) == (["orders"], "paused")
-    assert "15 rows were stored after the backup" in restored.notes[0]
-    *_, table, _, where = shlex.split(re.search("`(reservoir table delete .*?)`", restored.notes[0])[1])
+    assert (restored.paused, shop.target()) == (["newer", "orders"], "paused")
+    assert [(one.partition(), one.value()) for one in messages(shop.project, changelog)] == [(1, b"2")]
+    assert "15 rows were stored after the backup" in restored.notes[1]
+    *_, table, _, where = shlex.split(re.search("`(reservoir table delete .*?)`", restored.notes[1])[1])
     delete_rows(shop.project, table, where, accept=True)
     shop.source.drain()
     assert shop.persist() == list(range(25))

@@ -8,8 +8,10 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from reservoir.access.origins import untraced_marker
 from reservoir.durable import replace_file, sync_folder
 from reservoir.errors import ReservoirError
+from reservoir.lake.snapshot import Snapshot
 from reservoir.project import RESTORING, SETTINGS_FILE, Project, open_project, settings_in
 from reservoir.state import LocalState
 from reservoir.store.copying import count_rows, import_store, migrate_file
@@ -21,6 +23,7 @@ from reservoir_deploy.backup import archive, inventory
 from reservoir_deploy.backup.archive import Advance, Manifest
 from reservoir_deploy.backup.placing import Placing
 from reservoir_deploy.backup.saving import PROJECT, STORE, STREAMS
+from reservoir_deploy.backup.standing import jobs_beyond, lake_heads
 from reservoir_deploy.backup.stream_restoring import restore_streams
 from reservoir_deploy.backup.streams import Streams
 from reservoir_deploy.lock import claim
@@ -60,7 +63,8 @@ def restore(
         if keep_settings:
             shutil.copyfile(root / SETTINGS_FILE, staging / PROJECT / SETTINGS_FILE)
         project = open_project(root) if only_store else Project(root, settings_in(staging / PROJECT))
-        streams = None if only_store else _streams(project, file, staging / STREAMS)
+        heads = [] if only_store else list(lake_heads(project))
+        streams = None if only_store else _streams(project, file, staging / STREAMS, heads)
         placing = None if only_store else Placing(staging / PROJECT, root)
         stored, is_damaged = _in_store(project)
         files = [ascii(str(path))[1:-1] for path in placing.replaced] if placing else []
@@ -69,14 +73,16 @@ def restore(
             return result
         aside = root / "data" / "replaced" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
         if placing:
+            jobs = jobs_beyond(project, heads, manifest.created)
             replace_file(root / "data" / RESTORING, b"")
+            result.notes += _close_jobs(project, jobs)
             placing.place(aside)
         if stored and (local := root / "data" / FILE).exists():
             (aside / "data").mkdir(parents=True, exist_ok=True)
             (shutil.move if is_damaged else shutil.copy)(local, aside / "data" / FILE)
         import_store(project, staging / STORE)
         if streams:
-            result.paused = restore_streams(project, streams, lock, result.notes)
+            result.paused = restore_streams(project, streams, heads, lock, result.notes)
         (root / "data" / RESTORING).unlink(missing_ok=True)
         sync_folder(root / "data")
     result.done, result.set_aside = True, str(aside) if aside.exists() else None
@@ -118,19 +124,28 @@ def _stopped(state: LocalState) -> Iterator[tuple[int, Path]]:
             shutil.rmtree(state.folder("restore"))
 
 
-def _streams(project: Project, file: Path, path: Path) -> Streams | None:
-    """Finds out now, before anything is changed, if Kafka or the lake cannot be had."""
-    if not path.exists() or project.settings.kafka.read_only:
+def _close_jobs(project: Project, jobs: set[str]) -> list[str]:
+    for job in jobs:
+        replace_file(untraced_marker(project, job), b"")
+    return [
+        f"Job {job} has written since the backup, and what it read is unknown, so its tables are now shown only "
+        f"by their own grants. If it has read nothing new, delete {untraced_marker(project, job)}."
+        for job in sorted(jobs)
+    ]
+
+
+def _streams(project: Project, file: Path, path: Path, heads: list[Snapshot]) -> Streams | None:
+    """Finds out now, before anything is changed, if Kafka cannot be had."""
+    if project.settings.kafka.read_only or not (path.exists() or any(head.facts.topic for head in heads)):
         return None
     try:
-        streams = msgspec.json.decode(path.read_bytes(), type=Streams)
+        streams = msgspec.json.decode(path.read_bytes(), type=Streams) if path.exists() else Streams()
     except msgspec.DecodeError as error:
         raise archive.damaged(file, f"{STREAMS}: {error}") from None
     if reason := broker.obstacle(project):
         raise ReservoirError(reason)
     if not project.settings.local_broker:
         project.cluster().topic_names()
-    project.lake.names()
     return streams
 
 

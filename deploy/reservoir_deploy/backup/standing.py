@@ -1,52 +1,103 @@
-"""How the lake stands to a backup, and so whether a source may go on from its saved position."""
+"""How the lake stands to a backup, and so whether its positions and its record of jobs still hold."""
 
-from collections.abc import Collection, Mapping
+import shlex
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
+from reservoir.access.origins import untraced_marker
+from reservoir.access.traces import traces_of
+from reservoir.errors import ReservoirError, Unavailable
 from reservoir.lake.snapshot import Snapshot
 from reservoir.naming import table_of
 from reservoir.persist.marks import stored_positions
 from reservoir.project import Project
 from reservoir.query.sql import name
+from reservoir.versions import NewerFormat
 from reservoir_deploy.backup.streams import SavedTopic, Streams
 
 
 @dataclass(frozen=True)
-class Surplus:
+class Verdict:
+    """Why a source must wait for the user."""
+
+    reason: str
+    afresh: bool  # its saved position would skip records
+
+
+@dataclass(frozen=True)
+class _Surplus:
     """Rows that a table stored after the backup, which a source would send again."""
 
     table: str
-    topic: str
     rows: int
     where: str
 
 
-@dataclass(frozen=True)
-class Standing:
-    lacking: set[str]  # the topics that held records which are now nowhere
-    surplus: list[Surplus]
-
-    def repeats(self, topics: Collection[str], prefix: str, known: Collection[str]) -> list[Surplus]:
-        """Those of a source with these topics. One that the backup does not know may be any source's that fits."""
-        return [
-            each
-            for each in self.surplus
-            if each.topic in topics or (each.topic not in known and each.topic.startswith(prefix))
-        ]
+def lake_heads(project: Project) -> Iterator[Snapshot]:
+    """A table that is damaged or another program's counts as missing."""
+    for table in project.lake.names():
+        try:
+            if head := project.lake.table(table).open():
+                yield head
+        except (Unavailable, NewerFormat):
+            raise
+        except ReservoirError:
+            pass
 
 
-def compare(project: Project, streams: Streams, heads: Collection[Snapshot]) -> Standing:
-    tables = {
-        topic: head
-        for head in sorted(
-            heads, key=lambda head: head.name == table_of(project.settings, head.facts.topic or "")
-        )
-        if (topic := head.facts.topic)
-    }
+def jobs_beyond(project: Project, heads: Collection[Snapshot], backup: datetime) -> set[str]:
+    """The jobs that have written since a backup, and of which the project no longer knows what they read."""
+    jobs = set()
+    for head in heads:
+        if (job := head.facts.job) and not (
+            traces_of(project, job) or untraced_marker(project, job).exists()
+        ):
+            with head.folder.errors("read the log"):
+                if next(iter(head.handle.history(1)))["timestamp"] > backup.timestamp() * 1000:
+                    jobs.add(job)
+    return jobs
+
+
+def judge(
+    project: Project, streams: Streams, heads: Collection[Snapshot], sources: Mapping[str, str]
+) -> dict[str, Verdict]:
+    """Of these sources, each given with its config's topic, those that cannot simply go on."""
+    by_claim = sorted(heads, key=lambda head: head.name == table_of(project.settings, head.facts.topic or ""))
+    tables = {topic: head for head in by_claim if (topic := head.facts.topic)}
     saved = {topic.name: topic for topic in streams.topics}
-    surplus = (_surplus(project, topic, head, saved.get(topic)) for topic, head in sorted(tables.items()))
-    lacking = {topic.name for topic in streams.topics if _lacks(topic, tables)}
-    return Standing(lacking, list(filter(None, surplus)))
+    verdicts = {}
+    for source, own in sorted(sources.items()):
+        # A topic that the backup does not know may be any source's whose `topic` is its prefix, or empty.
+        topics = {own, *streams.fills.get(source, ())}
+        topics |= {topic for topic in tables.keys() - saved.keys() if topic.startswith(own)}
+        filled = streams.fills.get(source, ())
+        if lacking := [topic for topic in filled if topic in saved and _lacks(saved[topic], tables)]:
+            verdicts[source] = Verdict(_would_skip(source, lacking), afresh=True)
+            continue
+        found = (
+            _surplus(project, tables[topic], saved.get(topic)) for topic in sorted(topics & tables.keys())
+        )
+        if surplus := list(filter(None, found)):
+            verdicts[source] = Verdict(_would_repeat(source, surplus), afresh=False)
+    return verdicts
+
+
+def _would_skip(source: str, topics: list[str]) -> str:
+    return (
+        f"Source {source} is paused, and has no position: records that it had sent to {', '.join(topics)} are "
+        f"in neither Kafka nor the lake. `reservoir connect resume {source}` sends all that it still has, also "
+        "what its tables hold already. If the lake is only missing, put it back and restore again."
+    )
+
+
+def _would_repeat(source: str, surplus: list[_Surplus]) -> str:
+    deletes = (f"`reservoir table delete {one.table} --where {shlex.quote(one.where)}`" for one in surplus)
+    return (
+        f"Source {source} is paused: {sum(one.rows for one in surplus):,} rows were stored after the backup, and "
+        f"it would send them again. If they are all its own and it still has them, run {' and '.join(deletes)}. "
+        f"Otherwise take away what it has sent since, or accept the repeats. Then `reservoir connect resume {source}`."
+    )
 
 
 def _lacks(topic: SavedTopic, tables: Mapping[str, Snapshot]) -> bool:
@@ -56,7 +107,7 @@ def _lacks(topic: SavedTopic, tables: Mapping[str, Snapshot]) -> bool:
     return any((stored[number] or 0) < end for number, end in enumerate(topic.ends))
 
 
-def _surplus(project: Project, topic: str, head: Snapshot, saved: SavedTopic | None) -> Surplus | None:
+def _surplus(project: Project, head: Snapshot, saved: SavedTopic | None) -> _Surplus | None:
     if saved and saved.id in head.facts.topic_ids:
         epoch = head.facts.topic_ids.index(saved.id)
         ends = " ".join(f"when {number} then {end}" for number, end in enumerate(saved.ends))
@@ -66,4 +117,4 @@ def _surplus(project: Project, topic: str, head: Snapshot, saved: SavedTopic | N
     if not len(head.files):
         return None
     counted = project.sql(f"select count(*) from {name(head.name)} where {where}", committed=True)
-    return Surplus(head.name, topic, rows, where) if (rows := counted[0][0].as_py()) else None
+    return _Surplus(head.name, rows, where) if (rows := counted[0][0].as_py()) else None

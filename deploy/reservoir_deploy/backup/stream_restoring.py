@@ -1,6 +1,5 @@
 """Giving Kafka what it lacks of a backup. What it still holds is newer, and stays."""
 
-import shlex
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
@@ -18,11 +17,10 @@ from reservoir.registry.records import Record, Retired, Version, decode, retired
 from reservoir.registry.topic import TOPIC as SCHEMAS
 from reservoir.registry.topic import SchemasTopic
 from reservoir.versions import HEADERS
-from reservoir_connectors.cluster.entries import Entry
 from reservoir_connectors.cluster.host import Host
 from reservoir_connectors.cluster.store import Store
 from reservoir_connectors.positions import Key, Progress, positions_topic, sink_place
-from reservoir_deploy.backup.standing import Standing, compare
+from reservoir_deploy.backup.standing import judge
 from reservoir_deploy.backup.streams import Streams
 from reservoir_deploy.broker import Broker
 from reservoir_deploy.logs import last_words
@@ -34,9 +32,10 @@ SPARE_IDS = 1000  # producers may still use schema ids that were given out after
 _SCHEMAS_AT_ONCE = 200
 
 
-def restore_streams(project: Project, streams: Streams, lock: int, notes: list[str]) -> list[str]:
+def restore_streams(
+    project: Project, streams: Streams, heads: Collection[Snapshot], lock: int, notes: list[str]
+) -> list[str]:
     """Returns the sources that were paused. It can be repeated after a crash. `lock` is the stack's."""
-    heads = list(filter(None, (project.lake.table(name).open() for name in project.lake.names())))
     with _broker(project, lock):
         cluster = project.cluster()
         _create_topics(project, cluster, streams)
@@ -112,50 +111,33 @@ def _restore_connectors(
     project: Project, cluster: Cluster, streams: Streams, heads: Collection[Snapshot], notes: list[str]
 ) -> list[str]:
     """A source is paused before it gets its position, so that a crash in between lets none run."""
-    store = positions_topic(cluster)
-    placed = (msgspec.json.decode(key, type=Key) for key in latest_values(cluster, store))
-    has_survived = store.id in streams.own_ids.values()
-    lost = (
-        set()
-        if has_survived
-        else streams.connectors.keys() - {key.connector for key in placed if key.is_position}
-    )
-    standing = compare(project, streams, heads) if lost else Standing(set(), [])
-    known = {topic.name for topic in streams.topics}
-    afresh, paused = set(), []
-    for name in sorted(lost & streams.fills.keys()):
-        if lacking := sorted(standing.lacking.intersection(streams.fills[name])):
-            afresh.add(name)
-            notes.append(_starts_afresh(name, lacking))
-        elif repeats := standing.repeats(streams.fills[name], streams.connectors[name].topic, known):
-            deletes = (
-                f"`reservoir table delete {one.table} --where {shlex.quote(one.where)}`" for one in repeats
-            )
-            notes.append(
-                f"Source {name} is paused: {sum(one.rows for one in repeats):,} rows were stored after the backup, "
-                f"and it would send them again. If it still has them all, run {' and '.join(deletes)}. "
-                f"Otherwise take away what it has sent since, or accept the repeats. "
-                f"Then `reservoir connect resume {name}`."
-            )
-        else:
-            continue
-        paused.append(name)
-
-    def decide(entries: dict[str, Entry]) -> dict[str, Entry]:
-        kept = {
-            name: entry for name, entry in entries.items() if entry.exists or name not in streams.connectors
-        }
-        merged = streams.connectors | kept
-        return merged | {
-            name: merged[name].aimed_at("paused") for name in paused if merged[name].target == "running"
-        }
-
+    store, host = positions_topic(cluster), Host(project)
+    keys = (msgspec.json.decode(key, type=Key) for key in latest_values(cluster, store))
+    placed = {key.connector for key in keys if key.is_position}
     with closing(Store(cluster)) as connectors:
-        connectors.change(decide)
-        Host(project).reflect(connectors.view())
-    kept = {key: progress for key, progress in streams.positions if key.connector in lost - afresh}
+        connectors.change(
+            lambda now: streams.connectors | {name: one for name, one in now.items() if one.exists}
+        )
+        host.settle(connectors, lambda name: True)  # a file that is newer than the backup has a source too
+        lost = {name: one for name, one in connectors.entries().items() if one.exists and name not in placed}
+        if store.id in streams.own_ids.values():  # then no position is lost: some were never set, or cleared
+            lost = {}
+        verdicts = judge(
+            project, streams, heads, {name: one.topic for name, one in lost.items() if not one.is_sink}
+        )
+        connectors.change(
+            lambda now: {
+                name: now[name].aimed_at("paused") for name in verdicts if now[name].target == "running"
+            }
+        )
+        host.reflect(connectors.view())
+    notes += (verdict.reason for verdict in verdicts.values())
+    resumed = (lost.keys() & streams.connectors.keys()) - {
+        name for name, one in verdicts.items() if one.afresh
+    }
+    kept = {key: progress for key, progress in streams.positions if key.connector in resumed}
     _write(cluster, store.name, _encoded(_from_new_topics(cluster, streams, kept)), HEADERS)
-    return paused
+    return list(verdicts)
 
 
 def _from_new_topics(
@@ -173,14 +155,6 @@ def _from_new_topics(
 
 def _encoded(positions: dict[Key, Progress]) -> list[tuple[int, bytes, bytes]]:
     return [(0, msgspec.json.encode(key), msgspec.json.encode(made)) for key, made in positions.items()]
-
-
-def _starts_afresh(source: str, topics: list[str]) -> str:
-    return (
-        f"Source {source} is paused, and has no position: records that it had sent to {', '.join(topics)} are "
-        f"in neither Kafka nor the lake. `reservoir connect resume {source}` sends all that it still has, also "
-        "what its tables hold already. If the lake is only missing, put it back and restore again."
-    )
 
 
 def _write(

@@ -18,9 +18,9 @@ class SavedTopic(Struct, frozen=True):
 
 
 class Streams(Struct, frozen=True):
-    own_ids: dict[str, str]  # of our internal topics, by which a restore knows that they have survived
-    schemas: list[tuple[bytes, bytes]]
-    connectors: dict[str, Entry]
-    positions: list[tuple[Key, Progress]]
-    fills: dict[str, list[str]]  # each source's topics
-    topics: list[SavedTopic]
+    own_ids: dict[str, str] = {}  # of our internal topics, by which a restore knows that they have survived
+    schemas: list[tuple[bytes, bytes]] = []
+    connectors: dict[str, Entry] = {}
+    positions: list[tuple[Key, Progress]] = []
+    fills: dict[str, list[str]] = {}  # each source's topics
+    topics: list[SavedTopic] = []
