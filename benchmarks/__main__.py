@@ -29,6 +29,7 @@ from benchmarks.pipelines import pipelines
 from benchmarks.planner_catalogues import planner_catalogues
 from benchmarks.profiles import profiles
 from benchmarks.sandbox import sandbox
+from benchmarks.scrape import scrape
 from benchmarks.spark_queries import spark_queries
 from benchmarks.spark_reads import spark_reads
 from benchmarks.sql_port import sql_port
@@ -79,6 +80,7 @@ for command in (
     sandbox,
     imp_index,
     pages,
+    scrape,
     jdbc_sink,
     jdbc_memory,
     granted,
