@@ -16,6 +16,7 @@ import click
 from reservoir.progress import note
 
 ROOT = Path(__file__).parents[1]
+_PATIENCE = 900  # seconds for one command. A pip that needs more is searching for versions that fit: pin them
 _FLIGHTS = "n\n336776\n"
 
 
@@ -75,7 +76,9 @@ def _run(command: list[str | Path], folder: Path) -> str:
     kept = {
         name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "RESERVOIR_"))
     }
-    done = subprocess.run(command, cwd=folder, env=kept, stdout=subprocess.PIPE, text=True, check=False)
+    done = subprocess.run(
+        command, cwd=folder, env=kept, stdout=subprocess.PIPE, text=True, timeout=_PATIENCE, check=False
+    )
     if done.returncode:
         raise click.ClickException(
             f"{' '.join(map(str, command))} exited with {done.returncode}.\n{done.stdout}"

@@ -177,7 +177,13 @@ def persist(project: Project, topic: str, until_caught_up: bool, workers: int | 
 
 @click.command()
 @click.argument("sql")
-@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    help="How to print the rows.",
+)
 @click.option("--committed", is_flag=True, help="Read only stored files, and never contact Kafka.")
 @engine_option
 @click.option("--verbatim", is_flag=True, help="In CSV, leave text that looks like a formula unmarked.")

@@ -53,7 +53,13 @@ def check(project: Project, file: str, as_json: bool) -> None:
 
 @flow.command()
 @click.argument("file")
-@click.option("--view", type=click.Choice(["business", "logical"]), default="business", show_default=True)
+@click.option(
+    "--view",
+    type=click.Choice(["business", "logical"]),
+    default="business",
+    show_default=True,
+    help="In business words, or as operators and SQL.",
+)
 @click.option("--logical", "view", flag_value="logical", help="The same as --view logical.")
 @click.option("--diagram", is_flag=True, help="Print a diagram, as Mermaid text.")
 @click.option(

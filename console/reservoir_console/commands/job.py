@@ -164,7 +164,9 @@ def logs(project: Project, name: str | None, number: int | None, lines: int, as_
 
 @job.command()
 @click.argument("names", metavar="[FILE|NAME]...", nargs=-1)
-@click.option("--format", "form", type=click.Choice(["airflow", "mermaid"]), default="airflow")
+@click.option(
+    "--format", "form", type=click.Choice(["airflow", "mermaid"]), default="airflow", help="What to write."
+)
 @click.option("--output", "-o", type=Path, metavar="FILE", help="In place of standard output.")
 @with_project
 def export(project: Project, names: tuple[str, ...], form: str, output: Path | None) -> None:
