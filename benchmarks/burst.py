@@ -16,12 +16,12 @@ from benchmarks.scratch import stopped_project
 from reservoir.errors import ReservoirError
 from reservoir.progress import note
 from reservoir.project import Project
-from reservoir_console.output import print_grid
 from reservoir_deploy.scaling.demand import demand_of
 from reservoir_deploy.stack import running, status
 
 FACTOR = 10
 STEADY_SECONDS, LINE_SECONDS, PATIENCE = 8, 2, 600
+_LINE = "{:>6} {:>15} {:>12} {:>13} {:>14} {:>9}"
 _SETTINGS = {
     "RESERVOIR_SCALING_DRAIN_TIME": "10s",
     "RESERVOIR_SCALING_COOL_DOWN": "10s",
@@ -54,7 +54,6 @@ def burst(roles: Sequence[str], load: float, seconds: int, output: Path | None) 
             with running(work.project, only=["kafka", "registry", role]):
                 work.start()
                 timelines[role] = timeline = _drive(work, role, work.rate * load, seconds)
-                _print(timeline)
                 print(f"{work.check()}\n", flush=True)
         save(timelines, output)
         if max(moment.workers for moment in timeline) == 1:
@@ -65,7 +64,8 @@ def _drive(work: Load, role: str, rate: float, seconds: int) -> list[Moment]:
     """A sender that cannot keep the pace sends less, and the timeline says how much."""
     timeline: list[Moment] = []
     began = noted = time.monotonic()
-    sent = 0
+    sent = work.sent
+    print(_LINE.format("second", "sent a second", "lag", "CPU µs each", "cores needed", "workers"))
     while (now := time.monotonic()) < began + PATIENCE:
         is_burst = 0 <= now - began - STEADY_SECONDS < seconds
         work.send(max(round(rate * work.tick * (FACTOR if is_burst else 1)), 1))
@@ -74,9 +74,9 @@ def _drive(work: Load, role: str, rate: float, seconds: int) -> list[Moment]:
             noted += span
             timeline.append(last := _observe(work.project, role, noted - began, (work.sent - sent) / span))
             sent = work.sent
+            _print(last)
             if last.second > STEADY_SECONDS + seconds and last.workers == 1 and last.lag < rate * FACTOR:
                 return timeline
-    _print(timeline)
     raise ReservoirError(f"After {PATIENCE} s, {role} still had a backlog or added workers. Lower `--load`.")
 
 
@@ -87,18 +87,6 @@ def _observe(project: Project, role: str, second: float, rate: float) -> Moment:
     return Moment(second, rate, found.lag, found.cost * 1e6, found.need, workers)
 
 
-def _print(timeline: Sequence[Moment]) -> None:
-    rows = [
-        (
-            f"{one.second:.0f}",
-            f"{one.sent_per_second:,.0f}",
-            f"{one.lag:,}",
-            f"{one.cost_us:,.1f}",
-            f"{one.cores_needed:.2f}",
-            one.workers,
-        )
-        for one in timeline
-    ]
-    print_grid(
-        ["second", "sent a second", "lag", "CPU µs each", "cores needed", "workers"], rows, right=range(6)
-    )
+def _print(one: Moment) -> None:
+    figures = f"{one.sent_per_second:,.0f}", f"{one.lag:,}", f"{one.cost_us:,.1f}", f"{one.cores_needed:.2f}"
+    print(_LINE.format(round(one.second), *figures, one.workers), flush=True)

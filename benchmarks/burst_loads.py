@@ -14,6 +14,7 @@ from benchmarks.imp_corpus import Corpus
 from benchmarks.topics import PARTITIONS, Feed, declare_table
 from benchmarks.workloads import WORKLOADS, flights, nested
 from reservoir.project import SETTINGS_FILE, Project, open_project
+from reservoir_connectors.cluster.overview import Overview
 
 _PATIENCE = 300
 
@@ -123,8 +124,8 @@ class Drops(Load):
             self.sent += len(lines) - 1
 
     def _arrived(self) -> int:
-        statuses = json.loads(run_reservoir(self.project, "connect", "list", "--json"))
-        return sum(status["rows_sent"] for status in statuses)
+        overview = Overview.take(self.project)
+        return sum(overview.status(name).rows_sent for name in self._NAMES)
 
     def check(self) -> str:
         self._await_all()

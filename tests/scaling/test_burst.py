@@ -59,7 +59,9 @@ def test_a_tenfold_burst_adds_a_worker_drains_and_removes_it(make_project):
 
     with running(project, only=["persister"]):
         [first] = status(project).roles
-        sender.send_until(STEADY, lambda: demand_of(project, "persister", 1).cost, most_behind=STEADY)
+        sender.send(4)
+        wait_until(stored, timeout=120)  # or loading libraries would count as the cost of records
+        sender.send_until(STEADY, lambda: sender.sent > STEADY and status(project).roles == [first], STEADY)
 
         sender.send_until(10 * STEADY, two_are_at_work, most_behind=20 * STEADY)
         sender.send_until(STEADY, lambda: len(readings(project, "persister")) == 1, most_behind=STEADY / 10)
