@@ -114,7 +114,7 @@ def test_while_the_registry_is_down_nothing_is_rejected(make_project, start_work
     feed.send_ids(range(3))
     project = reservoir.open(feed.project.root)
     url = [f"http://127.0.0.1:{free_port()}"]
-    project.registry_url = lambda: url[0]
+    project._registry_urls = lambda: url
     worker = start_worker(feed, project)
     step_until(worker, lambda: worker.setbacks)
     assert isinstance(worker.setbacks[feed.topic].error, Unavailable)

@@ -18,12 +18,13 @@ DISCOVERY_INTERVAL = 1.0
 log = logging.getLogger(__name__)
 
 
-def _trace(project: Project, topic: str, table: str) -> None:
+def _trace(project: Project, tables: dict[str, str]) -> None:
     """Note lineage. The store may be locked by a suspended worker, or full: records never wait for it."""
-    try:
-        record(project, Node("topic", topic), Node("table", table))
-    except ReservoirError as error:
-        log.warning("The lineage of table %s is not noted until the next start. %s", table, error)
+    for topic, table in tables.items():
+        try:
+            record(project, Node("topic", topic), Node("table", table))
+        except ReservoirError as error:
+            log.warning("The lineage of table %s is not noted until the next start. %s", table, error)
 
 
 def persist_forever(
@@ -57,10 +58,9 @@ def persist_forever(
                 membership.advise(topic, writer.committed)
             worker.step()
             on_records(worker.records)
-            for topic in worker.writers.keys() - traced:
-                edge = (project, topic, worker.writers[topic].target.name)
-                threading.Thread(target=_trace, args=edge, daemon=True).start()
-                traced.add(topic)
+            if new := {topic: worker.writers[topic].target.name for topic in worker.writers.keys() - traced}:
+                threading.Thread(target=_trace, args=(project, new), daemon=True).start()
+                traced.update(new)
     finally:
         meter.close()
         worker.assign({})

@@ -1,6 +1,6 @@
 """How far a table has stored its topic, by the marks that are committed with its rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
 from reservoir.lake.snapshot import Snapshot
@@ -52,11 +52,15 @@ def partition_count(head: Snapshot, topic_id: str) -> int:
     return head.mark(partitions_key(topic_id)) or 0
 
 
-def complete_until(head: Snapshot, lateness: float) -> float | None:
-    """Seconds from 1970: every interval that ends by then is complete. None if none is known to be."""
+def complete_until(head: Snapshot, lateness: float, newer: Mapping[str, int] | None = None) -> float | None:
+    """Seconds from 1970: every interval that ends by then is complete. None if none is known to be.
+
+    `newer` has the marks that were committed after `head`.
+    """
     if not head.facts.topic_ids:
         return None
-    topic_id = head.facts.topic_ids[-1]
-    count = partition_count(head, topic_id)
-    seen = list(takewhile(bool, (head.mark(seen_key(topic_id, number)) or 0 for number in range(count))))
+    topic_id, newer = head.facts.topic_ids[-1], newer or {}
+    count = newer.get(partitions_key(topic_id)) or partition_count(head, topic_id)
+    keys = (seen_key(topic_id, number) for number in range(count))
+    seen = list(takewhile(bool, (newer.get(key) or head.mark(key) or 0 for key in keys)))
     return min(seen) / 1000 - lateness if 0 < len(seen) == count else None

@@ -9,9 +9,9 @@ from reservoir.roles import Duty, Role
 
 
 def run(project: Project, duty: Duty) -> None:
+    lean_process()
     from reservoir.persist.group import persist_forever
 
-    lean_process()
     calm_collector()
     persist_forever(project, duty, partial(persisted_topics, project.settings), role="persister")
 

@@ -29,6 +29,8 @@ from reservoir.persist.starting import begun, follow_settings
 from reservoir.project import Project
 from reservoir.upkeep.delta_log import has_commit
 
+_MOST_UNSEEN = 20  # commits of our own, after which we open the table again before staging
+
 
 @dataclass(frozen=True)
 class Span:
@@ -51,6 +53,7 @@ class Target:
         self._table = project.lake.table(self.name)
         self._wanted = Facts(f"topic {topic.name}", self.settings.event_time, self.settings.partition)
         self.head = self._table.open()
+        self._unseen, self._written = 0, dict[str, int]()  # our commits since `head`, and their marks
         self._rewound, self._looked = mending_mark(self.head, REWOUND), self.head.version if self.head else 0
         if self.head:
             self.head.facts.require(self._wanted, self.name)
@@ -74,11 +77,7 @@ class Target:
 
     def store(self, span: Span) -> int:
         """Commit the schema, then the rejects, then rows and marks together. Returns the number of files."""
-        known = self.head
-        head = self._table.amend(self._wanted, lambda facts: self._with_room(facts, span))
-        if known and known.table_id != head.table_id:
-            raise Superseded(f"Table {self.name} was deleted while we wrote to it.")
-        self.head = head
+        head = self._head_with_room(span)
         epoch = head.facts.topic_ids.index(self.topic.id)
         deleted = uncovered(head)
         if rejects := deleted.spared(span.decoded.rejects, epoch):
@@ -88,12 +87,30 @@ class Target:
         ]
         span.decoded.rows.clear()
         marks = {**span.marks, **self._reopened(head, batches)}
-        if partition_count(head, self.topic.id) < self.topic.partitions:
-            marks[partitions_key(self.topic.id)] = self.topic.partitions
+        counted = partitions_key(self.topic.id)
+        if (self._written.get(counted) or partition_count(head, self.topic.id)) < self.topic.partitions:
+            marks[counted] = self.topic.partitions
         files = stage(head.folder, head.facts, batches)
         watch = {REWOUND: self._rewound}  # a rewind may have put the positions back to just where we began
         self._table.commit(Commit(head.table_id, span.expect, marks, files, note=span.note, watch=watch))
+        self._unseen += 1
+        self._written |= marks
+        # If a rival came between, the table is past this version, and so will be looked at.
+        self._looked = head.version + self._unseen
         return len(files)
+
+    def _head_with_room(self, span: Span) -> Snapshot:
+        """The one that we hold, if only we have committed since. A commit checks the newest in any case."""
+        if (known := self.head) and 0 < self._unseen < _MOST_UNSEEN:
+            folder, newest = self._table.folder, known.version + self._unseen
+            is_ours = has_commit(folder, newest) and not has_commit(folder, newest + 1)
+            if is_ours and self._with_room(known.facts, span) == known.facts:
+                return known
+        head = self._table.amend(self._wanted, lambda facts: self._with_room(facts, span))
+        if known and known.table_id != head.table_id:
+            raise Superseded(f"Table {self.name} was deleted while we wrote to it.")
+        self.head, self._unseen, self._written = head, 0, {}
+        return head
 
     def _with_room(self, facts: Facts, span: Span) -> Facts:
         columns = merge_all(facts.columns, span.decoded.rows)
@@ -109,7 +126,7 @@ class Target:
         store_rejects(self._project.lake.table(self.name + REJECTS), rejects, self.topic.id, topic_ids)
 
     def _reopened(self, head: Snapshot, batches: list[pa.RecordBatch]) -> dict[str, int]:
-        if not batches or (until := complete_until(head, self.settings.lateness)) is None:
+        if not batches or (until := complete_until(head, self.settings.lateness, self._written)) is None:
             return {}
         facts = head.facts
         times = np.concatenate([event_times(batch, facts.columns, facts.event_time) for batch in batches])

@@ -18,10 +18,12 @@ from reservoir.kafka.cluster import Cluster
 from reservoir.kafka.fetching import FETCHING, next_count, without_events
 from reservoir.lake.table import Superseded
 from reservoir.meters import Progress
-from reservoir.persist.writer import TopicWriter
+from reservoir.persist.writer import Described, TopicWriter
 from reservoir.project import Project
 
 GROUP = "persist"
+_WORTH_FETCHING = 2**16  # bytes
+_SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_PER_TOPIC = 0.05, 1.0, 0.005  # seconds
 log = logging.getLogger(__name__)
 
 
@@ -45,7 +47,10 @@ class Worker:
         self._project = project
         self._cluster = cluster
         self._report = report
-        self._consumer = cluster.consumer(GROUP, FETCHING)
+        self._patience = min(project.settings.persist.commit_interval / 10, _LONGEST_WAIT)
+        # A fetch names every partition, so the broker gathers a trickle for a moment before it answers.
+        gathering = {"fetch.min.bytes": _WORTH_FETCHING, "fetch.wait.max.ms": int(500 * self._patience) + 10}
+        self._consumer = cluster.consumer(GROUP, FETCHING | gathering if waits else FETCHING)
         self._threads = ThreadPoolExecutor(4, "commit")
         self._wanted: dict[str, set[int]] = {}
         self._batch = 100  # until we know how large the records are
@@ -68,9 +73,13 @@ class Worker:
             if topic not in self.setbacks or time.monotonic() >= self.setbacks[topic].retry_at:
                 with self._alone(topic):
                     self._open(topic)
-        for topic, messages in self._consume():
+        batches = self._consume()
+        described = self._describe([topic for topic, _ in batches])
+        for topic, messages in batches:
             with self._alone(topic):
-                self._add(topic, messages)
+                self._add(topic, messages, described)
+        if len(self.writers) > 1 and any(writer.wants_look for writer in self.writers.values()):
+            self._look()
         for topic, writer in list(self.writers.items()):
             with self._alone(topic):
                 before = writer.committed
@@ -114,7 +123,8 @@ class Worker:
         self._consumer.incremental_unassign([TopicPartition(topic, number) for number in writer.read])
 
     def _consume(self) -> list[tuple[str, list[Message]]]:
-        messages = self._consumer.consume(self._batch, 0.05 if self.writers else 0.1)
+        wait = max(min(len(self.writers) * _WAIT_PER_TOPIC, self._patience), _SHORTEST_WAIT)
+        messages = self._consumer.consume(self._batch, wait if self.writers else 0.1)
         if len(self.writers) == 1:
             return [(topic, messages) for topic in self.writers if messages]
         by_topic: dict[str | None, list[Message]] = {}
@@ -122,9 +132,28 @@ class Worker:
             by_topic.setdefault(message.topic(), []).append(message)
         return [(topic, by_topic[topic]) for topic in self.writers if topic in by_topic]
 
-    def _add(self, topic: str, messages: list[Message]) -> None:
+    def _describe(self, topics: list[str]) -> Described:
+        """In one request. If that fails, each writer asks for itself, and fails alone."""
+        with suppress(ReservoirError):
+            return self._cluster.describe_all(topics) if len(topics) > 1 else {}
+        return {}
+
+    def _look(self) -> None:
+        """Tell all writers where their partitions end, from one request. Otherwise as `_describe`."""
+        moment = time.time()
+        places = [(topic, number) for topic, writer in self.writers.items() for number in writer.read]
+        try:
+            ends = self._cluster.offsets_at(places, "newest", "the stored topics")
+        except ReservoirError:
+            return
+        described = self._describe(list(self.writers))
+        for topic, writer in list(self.writers.items()):
+            with self._alone(topic):
+                writer.look(moment, {number: ends[topic, number] for number in writer.read}, described)
+
+    def _add(self, topic: str, messages: list[Message], described: Described) -> None:
         messages, ends = without_events(topic, messages)
-        if size := self.writers[topic].add(messages, ends):
+        if size := self.writers[topic].add(messages, ends, described):
             self._batch = next_count(len(messages), size)
             self.records += len(messages)
 
