@@ -109,6 +109,22 @@ def test_an_idle_table_is_not_even_opened(offline_project, monkeypatch):
     assert len(table.open().files) == 1
 
 
+def test_changed_tables_take_turns_unless_one_is_far_ahead(offline_project, monkeypatch):
+    monkeypatch.setattr("reservoir.upkeep.chores.TURNS", 1)
+    monkeypatch.setattr("reservoir.upkeep.chores.FAR_AHEAD", 2)
+    visited, chores = [], Chores(offline_project, Duty())
+    monkeypatch.setattr(
+        "reservoir.upkeep.chores.compact", lambda t, *_, **__: visited.append(t.name) or compact(t, 0)
+    )
+
+    for turn, changed in enumerate(["abc", "ab", "acc", "a"]):
+        for name in changed:
+            small_files(offline_project, 1, name)
+        chores.round(time.time() + turn)
+
+    assert "".join(visited) == "abc" + "a" + "bc" + "a"
+
+
 def test_a_broken_table_is_reported_and_holds_up_no_other(offline_project):
     broken, sound = (small_files(offline_project, 8, name) for name in ("a", "b__rejects"))
     file, problems = Path(broken.folder.uri, broken.open().paths[0]), {}

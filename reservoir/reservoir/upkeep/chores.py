@@ -15,7 +15,7 @@ from reservoir.naming import is_table_name
 from reservoir.project import Project
 from reservoir.roles import Duty
 from reservoir.upkeep.compaction import Stopped, compact
-from reservoir.upkeep.delta_log import commit_path
+from reservoir.upkeep.delta_log import has_commit
 from reservoir.upkeep.sweeping import sweep
 from reservoir.upkeep.tables import with_rejects
 from reservoir.upkeep.trimming import trim
@@ -23,6 +23,8 @@ from reservoir.upkeep.trimming import trim
 ROUND_INTERVAL = 30.0
 SWEEP_INTERVAL = 3600.0
 RETRY_INTERVAL = 300.0
+TURNS = 8  # changed tables that a round visits, beside those that are due or far ahead
+FAR_AHEAD = 60  # commits
 log = logging.getLogger(__name__)
 
 
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 class _Visit:
     version: int | None  # -1 if there was no table; None if its upkeep failed
     due: float  # when to come again, even if it has not changed
+    at: float
 
 
 class Chores:
@@ -43,14 +46,26 @@ class Chores:
         self._failing: set[str] = set()
 
     def round(self, now: float) -> None:
-        """An idle table costs one look for its next commit. A table that fails does not hold up the others."""
+        """An idle table costs one look for its next commit. A table that fails does not hold up the others.
+
+        Changed tables take turns, so that many of them are each compacted less often, and in larger steps.
+        """
         with self._reporting("purge"):
             require_no_stopped_purge(self._project)
         with self._reporting("lake"):
-            for table in self._tables():
+            turns = TURNS
+            for table in sorted(self._tables(), key=self._last_visit):
                 if self._duty.stop.is_set():
                     return
-                self._visit(table, now)
+                before = self._visits.get(table.name)
+                if not before or now >= before.due:
+                    self._visit(table, now, now)
+                elif _has_moved(table, before.version, 1 if turns > 0 else FAR_AHEAD):
+                    turns -= 1
+                    self._visit(table, now, before.due)
+
+    def _last_visit(self, table: Table) -> float:
+        return self._visits[table.name].at if table.name in self._visits else 0
 
     def _tables(self) -> list[Table]:
         lake = self._project.lake
@@ -59,15 +74,11 @@ class Chores:
         folders = (entry.base_name for entry in lake.folder.list() if not entry.is_file)
         return [lake.table(name) for name in sorted(folders) if is_table_name(name)]
 
-    def _visit(self, table: Table, now: float) -> None:
-        before = self._visits.get(table.name)
-        due = before.due if before else now
-        if before and now < due and not _has_moved(table, before.version):
-            return
-        self._visits[table.name] = _Visit(None, now + RETRY_INTERVAL)
+    def _visit(self, table: Table, now: float, due: float) -> None:
+        self._visits[table.name] = _Visit(None, now + RETRY_INTERVAL, now)
         with self._reporting(table.name), rewriting(self._project):
             if (head := table.open()) is None:
-                self._visits[table.name] = _Visit(-1, now + RETRY_INTERVAL)
+                self._visits[table.name] = _Visit(-1, now + RETRY_INTERVAL, now)
                 return
             if now >= due:  # first, since this frees the space that compaction may need
                 self._clear_out(table, now)
@@ -76,7 +87,7 @@ class Chores:
                         log.info("Expired %d rows of %s", expired, table.name)
             if (done := compact(table, now, stop=self._duty.stop)).files_removed:
                 log.info("Merged %d files of %s into %d", done.files_removed, table.name, done.files_added)
-            self._visits[table.name] = _Visit(head.version, now + SWEEP_INTERVAL if now >= due else due)
+            self._visits[table.name] = _Visit(head.version, now + SWEEP_INTERVAL if now >= due else due, now)
 
     def _clear_out(self, table: Table, now: float) -> None:
         if deleted := sweep(table, self._project.settings.lake.history, now):
@@ -102,11 +113,8 @@ class Chores:
                 self._duty.report(part, None)
 
 
-def _has_moved(table: Table, version: int | None) -> bool:
-    if version is None:
-        return False
-    with table.folder.errors("read the log"):
-        return bool(table.folder.filesystem.get_file_info(commit_path(version + 1)).is_file)
+def _has_moved(table: Table, version: int | None, commits: int) -> bool:
+    return version is not None and has_commit(table.folder, version + commits)
 
 
 def keep_up(project: Project, duty: Duty, only: str | None = None) -> None:
