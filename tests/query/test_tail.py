@@ -7,6 +7,7 @@ from confluent_kafka.serialization import MessageField
 
 import reservoir
 from reservoir import ReservoirError
+from reservoir.kafka.records import to_arrow
 from support import free_port, run_cli
 from topics import IDS, field, make_feed, nested, record_schema
 
@@ -30,6 +31,24 @@ def test_a_warm_tail_follows_records_commits_and_new_schemas(make_project, monke
         else:
             with ThreadPoolExecutor(3) as threads:
                 assert list(threads.map(feed.ids, [False] * 3)) == [list(range(sent))] * 3, seed
+
+
+def test_a_tail_is_warmed_only_once_many_records_have_come(make_project, monkeypatch):
+    monkeypatch.setattr("reservoir.query.tail.WARM_INTERVAL", 0)
+    feed, sizes = make_feed(make_project), []
+    feed.send_ids([0])
+    feed.ids()
+    monkeypatch.setattr(
+        "reservoir.query.tail.to_arrow", lambda batch: sizes.append(len(batch)) or to_arrow(batch)
+    )
+
+    feed.send_ids(range(1, 10))
+    feed.project.tails.warm()
+    assert sizes == []
+
+    feed.send_ids(range(10, 1010))
+    feed.project.tails.warm()
+    assert sum(sizes) == 1009
 
 
 def test_a_warm_tail_keeps_its_rows_when_nested_fields_are_added(make_project):

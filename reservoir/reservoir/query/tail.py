@@ -31,6 +31,8 @@ from reservoir.project import Project
 from reservoir.query.reading import Reading
 
 WARM_INTERVAL, WARM_FOR = 0.2, 900.0
+WORTH_WARMING = 1000  # records. A query reads fewer in no time
+_STALE_AFTER = 10.0
 _SMALL_BATCH = 4096
 
 
@@ -56,14 +58,17 @@ class Tails:
 
     def warm(self) -> None:
         """Read on in the tails that were queried lately, so that the next query has little to fetch."""
-        for table, tail in list(self._tails.items()):
-            if (unasked := time.monotonic() - tail.asked[1]) < WARM_INTERVAL:
-                continue  # the queries themselves keep it warm, and would wait for us
-            if unasked < WARM_FOR:
+        now, tails = time.monotonic(), list(self._tails.values())
+        # A tail that was just asked for is kept warm by the queries themselves, which would wait for us.
+        for tail in (tail for tail in tails if now >= max(tail.asked[1] + WARM_INTERVAL, tail.due)):
+            if now < tail.asked[1] + WARM_FOR:
                 with suppress(Exception):  # the next query reports it, and the other tails stay warm
-                    self._advance(tail)
+                    if tail.needs_warming(self.cluster()):
+                        self._advance(tail)
+                    else:
+                        tail.due = now + WARM_INTERVAL * max(len(tails), 5)
                     continue
-            self._tails.pop(table, None)
+            self._tails.pop(tail.table, None)
 
     def _advance(self, tail: "_Tail") -> Reading:
         reading = tail.read(self.cluster())
@@ -98,10 +103,12 @@ class _Tail:
     def __init__(self, project: Project, table: str) -> None:
         self.table = table
         self.asked = ("", 0.0)  # for which topic, and when
+        self.due = 0.0  # when to see again whether it needs warming
         self.nbytes = 0
         self._project = project
         self._lock = threading.Lock()
         self._held: _Held | None = None
+        self._read_at = 0.0
 
     def read(self, cluster: Cluster) -> Reading:
         with self._lock:  # snapshots are taken in turn, so that none needs records which another has let go
@@ -116,13 +123,20 @@ class _Tail:
                 held, self._held = self._resume(cluster, topic, head, facts), None
                 self._extend(cluster, held)
                 if cluster.describe(topic.name) == topic:
-                    self._held = held
+                    self._held, self._read_at = held, time.monotonic()
                     self.nbytes = sum(batch.get_total_buffer_size() for batch in (*held.rows, *held.rejects))
                     has_begun = head and (facts.columns or not facts.origin)
                     empty = not (has_begun or held.rows or held.rejects)
                     columns = merge((), held.decoder.announced_fields()) if empty else held.columns
                     rows, rejects = map(uncovered(head).without, (held.rows, held.rejects))
                     return Reading(self.table, head, columns, tuple(rows), tuple(rejects))
+
+    def needs_warming(self, cluster: Cluster) -> bool:
+        """Whether many records have come, or many have long been held that the table may have stored by now."""
+        if not (held := self._held):
+            return False
+        since = held.starts if time.monotonic() > self._read_at + _STALE_AFTER else held.ends
+        return sum(cluster.offsets(held.topic, "stable").values()) - sum(since.values()) >= WORTH_WARMING
 
     def _first_facts(self) -> Facts:
         settings = table_settings(self._project.settings, self.table)
