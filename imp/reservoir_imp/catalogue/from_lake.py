@@ -17,6 +17,7 @@ from reservoir.project import Project
 from reservoir.query.engine import connect
 from reservoir.query.reading import Reading
 from reservoir.upkeep.delta_log import DeltaLog, commit_path
+from reservoir_imp.catalogue.appended import commit_stamp, with_appended
 from reservoir_imp.catalogue.fields import own_columns, shown_rows, with_fields
 from reservoir_imp.catalogue.model import Found, Listed, SchemaVersion, schema_changes
 from reservoir_imp.catalogue.shelves import Shelves
@@ -27,11 +28,13 @@ SEARCHED_COMMITS = 2000  # for the versions of a schema that came while the cata
 def read_tables(project: Project, shelves: Shelves, stamps: dict[str, str], retry: bool) -> bool:
     """Read those that have changed. False if a job is publishing one, which then changes with no commit."""
     broken = [name for name, found in shelves.tables.all().items() if found.problem] if retry else []
-    fresh, unsettled = {}, dict[str, str]()
-    if names := sorted({*shelves.tables.outdated(stamps), *broken} & stamps.keys()):
+    unsettled = dict[str, str]()
+    names, lake = sorted({*shelves.tables.outdated(stamps), *broken} & stamps.keys()), project.lake_uri()
+    before = {name: shelves.tables.get(name) or Found() for name in names}
+    fresh = {name: found for name in names if (found := with_appended(f"{lake}/{name}", before[name]))}
+    if others := {name: known for name, known in before.items() if name not in fresh}:
         with connect(project, OWNER) as database:
-            for name in names:
-                known = shelves.tables.get(name) or Found()
+            for name, known in others.items():
                 try:
                     fresh[name], settled = _read_table(project, database, name, known)
                     unsettled |= {} if settled else {name: ""}
@@ -62,6 +65,7 @@ def _read_table(
         listed=listed,
         table_id=head.table_id,
         version=head.version,
+        commit=commit_stamp(head.folder.uri, head.version),
         rows=row_count(head),
         history=history,
     )

@@ -22,7 +22,7 @@ from reservoir_imp.catalogue.fields import shown_rows, with_fields
 from reservoir_imp.catalogue.model import Listed, SchemaVersion, schema_changes
 from reservoir_imp.catalogue.shelves import Shelves, Topic
 
-# A registry cannot tell what has changed, so known topics are asked about in turn.
+# A registry cannot tell what has changed, so known topics are asked about in turn: so many in so long.
 RECHECKS, RECHECK_SECONDS = 20, 10.0
 
 
@@ -44,7 +44,8 @@ def _due(project: Project, stamps: dict[str, str]) -> list[str]:
     old = sorted(
         (name for name in ages if stamps[name] and abs(ages[name]) >= RECHECK_SECONDS), key=stamps.__getitem__
     )
-    return [*(name for name in ages if not stamps[name]), *old[:RECHECKS]]
+    recent = sum(abs(age) < RECHECK_SECONDS for age in ages.values())
+    return [*(name for name in ages if not stamps[name]), *old[: max(RECHECKS - recent, 0)]]
 
 
 def _own_topics(project: Project) -> list[str]:

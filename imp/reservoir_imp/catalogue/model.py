@@ -47,6 +47,7 @@ class Found(msgspec.Struct, frozen=True, kw_only=True):
     problem: str | None = None  # why it cannot be read now. The rest is then from before
     table_id: str | None = None
     version: int = -1
+    commit: str = ""  # the stamp of that version's file, in a local lake
     rows: int | None = None
     history: tuple[SchemaVersion, ...] = ()
 

@@ -24,6 +24,7 @@ from reservoir_imp.catalogue.refresh import refresh_tables
 from reservoir_imp.catalogue.shelves import open_shelves
 
 CHEAP_CELLS = 20_000_000  # that somebody who opens a table's page may wait for
+FEW_CELLS = 1_000_000  # that they would hardly notice
 RETRY_SECONDS = 600
 log = logging.getLogger(__name__)
 
@@ -33,10 +34,11 @@ class _Stored(msgspec.Struct):
     profile: Profile
 
 
-def update_profiles(project: Project, stop: threading.Event | None = None) -> None:
+def update_profiles(project: Project, stop: threading.Event | None = None, turns: float = math.inf) -> None:
     """Profile each table whose rows or columns have changed, and drop the profiles of those that are gone.
 
-    A table that fails is logged, and left alone until it changes, or for a while.
+    A table that fails is logged, and left alone until it changes, or for a while. Of topics' tables with few
+    new values, only `turns` are profiled: those that have waited longest.
     """
     with open_shelves(project) as shelves:
         refresh_tables(project, shelves, quick=True)
@@ -44,8 +46,10 @@ def update_profiles(project: Project, stop: threading.Event | None = None) -> No
         kept = {folder.name for folder in _root(project).iterdir() if folder.is_dir()}
         for name in kept - tables.keys():
             drop_profile(project, name)
-        shelves.profiled.remove(done.keys() - tables.keys())
-        for name, found in sorted(tables.items(), key=lambda item: item[1].rows or 0):
+        for shelf in (shelves.profiled, shelves.profiled_at):
+            shelf.remove(done.keys() - tables.keys())
+        last = dict.fromkeys(tables, (0.0, 0)) | shelves.profiled_at.all()
+        for name, found in sorted(tables.items(), key=lambda item: (last[item[0]][0], item[1].rows or 0)):
             if stop and stop.is_set():
                 return
             if not found.listed or found.problem:
@@ -53,6 +57,9 @@ def update_profiles(project: Project, stop: threading.Event | None = None) -> No
             stamp = f"{found.table_id} {found.listed.updated} {found.rows} {len(found.history)}"
             failed = f"{stamp} {time.time() // RETRY_SECONDS}"
             if done.get(name) == failed or (done.get(name) == stamp and name in kept):
+                continue
+            cells = ((found.rows or 0) - last[name][1]) * len(found.listed.columns)
+            if found.listed.topic and 0 <= cells < FEW_CELLS and (turns := turns - 1) < 0:
                 continue
             try:
                 _updated(project, name, stop=stop)
@@ -62,6 +69,7 @@ def update_profiles(project: Project, stop: threading.Event | None = None) -> No
                 log.warning("Table %s has no up-to-date profile. %s", name, error)
                 stamp = failed
             shelves.profiled.put(name, "", stamp)
+            shelves.profiled_at.put(name, (time.time(), found.rows or 0))
 
 
 def profile_table(project: Project, principal: Principal, name: str) -> Profile:

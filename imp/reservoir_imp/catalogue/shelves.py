@@ -78,6 +78,7 @@ class Shelves:
         self.jobs = Shelf(entries, "job", JobFile)
         self.listed = Shelf(entries, "listed", Listed)  # what all of the above come to
         self.profiled = Shelf(entries, "profiled", str)  # only the stamps matter
+        self.profiled_at = Shelf(entries, "profiled at", tuple[float, int])  # when, and with how many rows
         self.notes = Shelf(entries, "note", str)
 
     def update(self, shelf: Shelf[T], fresh: dict[str, T], stamps: dict[str, str]) -> None:

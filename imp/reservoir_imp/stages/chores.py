@@ -12,6 +12,7 @@ LONGEST_PAUSE = 60.0  # seconds after a failure
 LONGEST_REST = 600.0
 _PARTING = 3.0  # seconds for the work in hand. All of it survives being cut short
 log = logging.getLogger("reservoir.marketplace")
+Pause = float | Callable[[], float]
 
 
 class Chores:
@@ -19,7 +20,7 @@ class Chores:
         self._duty = duty
         self._threads: list[threading.Thread] = []
 
-    def repeat(self, name: str, work: Callable[[], object], pause: float, rest: float = 0) -> None:
+    def repeat(self, name: str, work: Callable[[], object], pause: Pause, rest: float = 0) -> None:
         """After each turn it pauses, and for at least `rest` times as long as the turn took."""
         thread = threading.Thread(target=self._repeat, args=(name, work, pause, rest), name=name, daemon=True)
         self._threads.append(thread)
@@ -31,7 +32,7 @@ class Chores:
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
-    def _repeat(self, name: str, work: Callable[[], object], pause: float, rest: float) -> None:
+    def _repeat(self, name: str, work: Callable[[], object], pause: Pause, rest: float) -> None:
         wait, failures = 0.0, 0
         while not self._duty.stop.wait(wait):
             began = time.monotonic()
@@ -46,4 +47,5 @@ class Chores:
                 continue
             if failures:
                 self._duty.report(name, None)
-            wait, failures = max(pause, min(rest * (time.monotonic() - began), LONGEST_REST)), 0
+            least = pause() if callable(pause) else pause
+            wait, failures = max(least, min(rest * (time.monotonic() - began), LONGEST_REST)), 0
