@@ -6,7 +6,7 @@ from reservoir.process import calm_collector, lean_process
 from reservoir.project import Project
 from reservoir.roles import Duty, Role
 
-_LOOK_SECONDS, _PAUSE_SECONDS = 0.1, 3
+_LOOK_SECONDS = 0.1
 
 
 def run(project: Project, duty: Duty) -> None:
@@ -25,15 +25,11 @@ def _prepare_pages(project: Project, duty: Duty) -> None:
     """Once the other roles have started, which is when `up` prints the link. An earlier browser loads them itself."""
     from reservoir_console.web.mount import load_site
     from reservoir_deploy.status import read_status
-    from reservoir_planner.intents.lexicon import WORD_LISTS
 
     while not duty.stop.wait(_LOOK_SECONDS):
         if read_status(project.state).state != "starting":
             load_site()
             break
-    if not duty.stop.wait(_PAUSE_SECONDS):  # the first page goes first
-        for is_listed in WORD_LISTS.values():
-            is_listed("")
 
 
 def _keep_tails_warm(project: Project, duty: Duty) -> None:

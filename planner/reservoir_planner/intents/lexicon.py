@@ -1,5 +1,6 @@
 """Word lists that tell a column's content when its name does not. Each is loaded when first asked."""
 
+import threading
 from collections.abc import Callable
 from functools import cache
 
@@ -18,6 +19,12 @@ def _cities() -> frozenset[str]:
     import zipcodes
 
     return frozenset(place["city"].casefold() for place in zipcodes.list_all())
+
+
+@cache
+def load_beforehand() -> None:
+    """On a thread, for a caller who is about to need them."""
+    threading.Thread(target=lambda: [is_listed("") for is_listed in WORD_LISTS.values()]).start()
 
 
 WORD_LISTS: dict[str, Callable[[str], bool]] = {

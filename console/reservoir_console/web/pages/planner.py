@@ -26,6 +26,7 @@ from reservoir_planner.intents import Answer, Request, plan
 from reservoir_planner.intents.choosing import Preview, preview
 from reservoir_planner.intents.columns import Column
 from reservoir_planner.intents.domain import load_domain
+from reservoir_planner.intents.lexicon import load_beforehand
 from reservoir_planner.intents.model import PERSONAL, UNKNOWN, Domain, Intent
 from reservoir_planner.intents.planning import wanted_intents
 from reservoir_planner.intents.report import types_report
@@ -57,6 +58,7 @@ async def planner(visit: Visit) -> None:
     if table:
         await _Planner(visit, await visit.work(load_domain, visit.project)).build()
     else:
+        load_beforehand()  # while the user picks one
         advice = "Its columns show here, with what they seem to hold. Then say what you want, such as clean addresses."
         empty("Start with a table", advice, "alt_route")
 
