@@ -1,7 +1,6 @@
 """A process that cannot outlive the one that started it."""
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -28,9 +27,9 @@ class Child:
         inherit: Sequence[int] = (),
         hold: Sequence[int] = (),
     ) -> None:
-        keeper = [sys.executable, "-P", "-m", "reservoir_deploy.keeper"]
+        keeper = [sys.executable, "-P", "-S", str(Path(__file__).with_name("keeper.py"))]
         self._keeper = subprocess.Popen(
-            [*keeper, str(log.absolute()), json.dumps(list(inherit)), *command],
+            [*keeper, str(log.absolute()), " ".join(map(str, inherit)), *command],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -2,28 +2,24 @@
 
 This is the process behind `child.Child`. The parent holds the other end of our standard input, which the
 kernel closes however the parent dies. We print the command's pid and exit with its status.
-There is one of these beside every service, so it imports little.
+There is one of these beside every service, so it runs as a bare script and imports little, not even pathlib.
 """
 
 import contextlib
 import ctypes
-import json
 import os
 import select
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
-
-import psutil
 
 LOG_LIMIT = 8 * 2**20
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(command: list[str], log: Path, inherit: list[int]) -> int:
+def keep(command: list[str], log: str, inherit: list[int]) -> int:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those that left the group
     _prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)  # if suspended, we still wake to clean up
     process = subprocess.Popen(
@@ -49,7 +45,7 @@ def keep(command: list[str], log: Path, inherit: list[int]) -> int:
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
-def _watch(process: subprocess.Popen[bytes], output: int, log: Path) -> None:
+def _watch(process: subprocess.Popen[bytes], output: int, log: str) -> None:
     """Copy output to the log until the command or the parent ends."""
     signalled, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -68,22 +64,26 @@ def _watch(process: subprocess.Popen[bytes], output: int, log: Path) -> None:
             watched.remove(output)
 
 
-def _copy(output: int, log: Path) -> bool:
+def _copy(output: int, log: str) -> bool:
     """False at the end of the output. A full log becomes `NAME.log.1`, in place of the one before."""
     chunk = os.read(output, 65536)
     with contextlib.suppress(OSError):  # a full disk must cost the log, not the service
-        with log.open("ab") as file:
+        with open(log, "ab") as file:  # noqa: PTH123
             file.write(chunk)
             full = file.tell() >= LOG_LIMIT
         if full:
-            log.replace(f"{log}.1")
+            os.replace(log, f"{log}.1")  # noqa: PTH105
     return bool(chunk)
 
 
-def _reap_orphans(command_pid: int) -> None:
-    for child in psutil.Process().children():
-        if child.pid != command_pid:
-            os.waitpid(child.pid, os.WNOHANG)
+def _reap_orphans(command_pid: int | None) -> None:
+    """Only Linux hands us any."""
+    with contextlib.suppress(ChildProcessError):
+        while sys.platform == "linux":
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            if ended is None or ended.si_pid == command_pid:
+                return
+            os.waitpid(ended.si_pid, 0)
 
 
 def _kill_all(process: subprocess.Popen[bytes]) -> None:
@@ -91,12 +91,23 @@ def _kill_all(process: subprocess.Popen[bytes]) -> None:
         os.killpg(process.pid, signal.SIGKILL)
     process.kill()
     process.wait()
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)  # raises unless there is an orphan
+        _kill_orphans()
+
+
+def _kill_orphans() -> None:
+    import site
+
+    site.main()  # we were started without it
+    import psutil
+
     while descendants := psutil.Process().children(recursive=True):
         for descendant in descendants:
             with contextlib.suppress(psutil.Error):
                 descendant.kill()
         time.sleep(0.01)
-        _reap_orphans(process.pid)
+        _reap_orphans(None)
 
 
 def _prctl(option: int, value: int) -> None:
@@ -107,4 +118,4 @@ def _prctl(option: int, value: int) -> None:
 if __name__ == "__main__":
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)  # we end with the command, never before it
-    sys.exit(keep(sys.argv[3:], Path(sys.argv[1]), json.loads(sys.argv[2])))
+    sys.exit(keep(sys.argv[3:], sys.argv[1], [*map(int, sys.argv[2].split())]))
