@@ -23,6 +23,8 @@ from benchmarks.imp_sources import imp_sources
 from benchmarks.jdbc import jdbc_memory, jdbc_sink
 from benchmarks.job_overhead import job_overhead
 from benchmarks.memory import memory
+from benchmarks.operations.soak import soak
+from benchmarks.operations.trickle import trickle
 from benchmarks.pages import pages
 from benchmarks.persist import OWN_HDFS, persist
 from benchmarks.pipelines import pipelines
@@ -92,6 +94,8 @@ for command in (
     memory,
     formats,
     persist,
+    trickle,
+    soak,
 ):
     benchmarks.add_command(command)
 

@@ -1,0 +1,1 @@
+"""What a running stack costs: with many topics, and as time passes."""
