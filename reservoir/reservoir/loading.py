@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from reservoir.catalog import name_clash
 from reservoir.erasure.excluding import Exclusion, proven_names
 from reservoir.errors import ReservoirError
+from reservoir.lake.columns import Columns
 from reservoir.lake.deletions import DELETED, Ranges, carried, record
 from reservoir.lake.event_time import check_event_time
 from reservoir.lake.facts import Facts
@@ -192,9 +193,12 @@ class _Loading:
     def _read(self, deleted: Ranges) -> Iterator[Rows]:
         columns = self.before.facts.columns if self.before else ()
         now = pa.scalar(int(time.time() * 1e6), INSTANT)
+        known, schema = written_schema(columns), None
+        fields: Columns = ()
+        merged: Columns = ()
         for epoch, source, digest in self.pending:
             offset = 0
-            for batch in source.batches(written_schema(columns)):
+            for batch in source.batches(known):
                 count = len(batch)
                 system = {
                     "_epoch": pa.repeat(epoch, count),
@@ -204,13 +208,17 @@ class _Loading:
                     "_deleted": pa.repeat(False, count),
                 }
                 try:
-                    rows = self.exclusion.rows(Rows.convert(describe(batch.schema), batch.columns, system))
+                    if schema is None or not batch.schema.equals(schema, check_metadata=True):
+                        schema, fields = batch.schema, describe(batch.schema)
+                    rows = self.exclusion.rows(Rows.convert(fields, batch.columns, system))
                 except pa.ArrowInvalid as error:
                     raise ReservoirError(
                         f"{source.name} has a value that no table can hold: {error}."
                     ) from None
                 if not offset:
-                    columns = merge_all(columns, [rows])
+                    if rows.fields != merged:  # the files of a folder are mostly alike
+                        columns, merged = merge_all(columns, [rows]), rows.fields
+                        known = written_schema(columns)
                     check_event_time(columns, self.wanted.event_time, self.name, [rows])
                 offset += count
                 yield from deleted.spared([rows], epoch)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from reservoir_connectors.files.limits import MAX_NESTING
+from sample_files import batches_of
 
 RECORDS = [
     {"id": 1, "name": "Zoë", "tags": ["a", None], "home": {"zip": "01234", "at": [{"x": 1.5}]}},
@@ -132,3 +133,13 @@ def test_random_records_come_back_wherever_blocks_end(folder, rng, block_size):
         lines = "\n".join(json.dumps(record, **style) for record in records)
         content = rng.choice([lines, json.dumps(records, **style)])
         assert folder.read(content, name="data.json").to_pylist() == records
+
+
+def test_blocks_of_few_wide_records_are_joined_into_batches(folder, monkeypatch):
+    monkeypatch.setattr("reservoir_connectors.files.text.BLOCK_BYTES", 300)
+    lines = (json.dumps({f"key{key}": row for key in range(20)}) + "\n" for row in range(40))
+
+    batches = list(batches_of(folder.write("".join(lines), "data.jsonl")))
+
+    assert len(batches) == 2
+    assert [row for batch in batches for row in batch["key19"].to_pylist()] == list(range(40))

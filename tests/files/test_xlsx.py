@@ -188,3 +188,10 @@ def test_damage_anywhere_gives_a_message_or_a_table(folder, rng):
             assert "book.xlsx" in str(error)
         else:
             assert rows <= len(TABLE)
+
+
+def test_a_sheet_that_is_parsed_in_many_parts_is_typed_in_one(folder, monkeypatch):
+    monkeypatch.setattr("reservoir_connectors.files.workbook._FEED_BYTES", 300)
+    path = folder.write(workbook([["a", "b"], *([number, "x"] for number in range(50))]), "data.xlsx")
+
+    assert [len(batch) for batch in batches_of(path)] == [50]

@@ -9,6 +9,7 @@ from reservoir.errors import ReservoirError
 from reservoir_connectors.files.cells import distinct_names
 from reservoir_connectors.files.json_records import Block, Record
 from reservoir_connectors.files.json_shape import PastLimit, Samples, Shape, literal_kinds, string_kinds
+from reservoir_connectors.files.limits import BATCH_BYTES
 from reservoir_connectors.files.options import ReadOptions
 from reservoir_connectors.files.profile import cell_kinds, observe
 from reservoir_connectors.files.rules import Habits, Unsettled, note_absent_columns
@@ -47,11 +48,23 @@ def typed_records(
         usual = Habits.of(root.profiles(), options, "") if strings_are_cells else Habits(ReadOptions(), ".")
         _settle(path, root, options, usual, known, spool)
         step = max(1, _BATCH_CELLS // root.width())
-        for block in spool:
-            records = block.records()
+        for records in _gathered(spool, min(step, root.width())):
             for start in range(0, len(records), step):
                 columns = root.columns(records[start : start + step], options.null_values)
                 yield pa.record_batch(list(columns), names)
+
+
+def _gathered(blocks: Iterable[Block], least: int) -> Iterator[list[Record]]:
+    """A block holds few wide records, and a batch costs some time for every column, so blocks are joined."""
+    records: list[Record] = []
+    size = 0
+    for block in blocks:
+        records += block.records()
+        if (size := size + len(block.text)) >= BATCH_BYTES or len(records) >= least:
+            yield records
+            records, size = [], 0
+    if records:
+        yield records
 
 
 def _observe(root: Shape, strings: Samples, literals: Samples, options: ReadOptions) -> None:

@@ -76,9 +76,9 @@ class Workbook:
     def text_of(self, item: Element) -> str:
         """A string's runs, without the readings that Japanese text may carry."""
         plain = self.namespace + "t"
-        text = item.findtext(plain, "") + "".join(
-            run.findtext(plain, "") for run in item.findall(self.namespace + "r")
-        )
+        text = item.findtext(plain, "")
+        for run in item.findall(self.namespace + "r"):
+            text += run.findtext(plain, "")
         return unescaped(text) if "_x" in text else text
 
     def lists(self, part: str, *names: str) -> Iterator[tuple[str, list[Element]]]:

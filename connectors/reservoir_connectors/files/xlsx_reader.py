@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from reservoir.errors import ReservoirError
 from reservoir_connectors.files.csv_reader import csv_table
 from reservoir_connectors.files.kinds import numbers_of
-from reservoir_connectors.files.limits import FREE_EXPANSION_BYTES
+from reservoir_connectors.files.limits import BLOCK_BYTES, FREE_EXPANSION_BYTES
 from reservoir_connectors.files.options import ReadOptions
 from reservoir_connectors.files.sheet_cells import Cells, column_number
 from reservoir_connectors.files.spool import Spool
@@ -116,6 +116,17 @@ class _Grid:
         self._merges = spans[np.isin(spans[:, 1], self._columns)]
 
     def texts(self) -> Iterator[bytes]:
+        """In blocks as long as a CSV file's, since each block costs some time for every column."""
+        block = bytearray()
+        for lines in self._lines():
+            block += lines
+            if len(block) >= BLOCK_BYTES:
+                yield bytes(block)
+                block.clear()
+        if block:
+            yield bytes(block)
+
+    def _lines(self) -> Iterator[bytes]:
         width, top = len(self._columns), 1
         above = pa.nulls(width, pa.string())
         self._group_rows = (self._options.header_rows or 1) - 1

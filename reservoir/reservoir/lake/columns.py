@@ -34,6 +34,8 @@ class Type(Struct, frozen=True, omit_defaults=True):
             return "union"
         if self.kind == "decimal":
             return f"decimal_{self.scale}"
+        if not (self.key or self.item):
+            return self.kind
         key = self.key.title if self.key and self.key.kind != "string" else None
         return "_".join(part for part in (self.kind, key, self.item and self.item.title) if part)
 
@@ -80,7 +82,8 @@ def merge(columns: Columns, fields: Columns) -> Columns:
 
 
 def _leaves(kind: Type) -> int:
-    return sum(_leaves(field.type) for field in kind.innermost.fields) or 1
+    fields = kind.innermost.fields
+    return sum(_leaves(field.type) for field in fields) if fields else 1
 
 
 def _merge_level(columns: Columns, fields: Columns, reserved: Collection[str]) -> Columns:
@@ -161,6 +164,8 @@ def _stored_default(value: Any, written: Type, stored: Type) -> Any:
 
 
 def _merged_type(stored: Type, new: Type) -> Type:
+    if not (stored.key or stored.item or new.fields):
+        return stored
     return replace(
         stored,
         key=stored.key and new.key and _merged_type(stored.key, new.key),

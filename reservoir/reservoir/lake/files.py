@@ -61,9 +61,11 @@ def _by_period(
     starts = run_starts(numbers)
     if len(starts) > 8 + len(numbers) // 200:  # scattered: one sort is cheaper than many slices
         order = np.argsort(numbers, kind="stable")
-        for index, field in enumerate(rows.schema):
-            rows = rows.set_column(index, field, rows.column(index).take(order))
-        numbers = numbers[order]
+        schema, columns = rows.schema, rows.columns
+        del rows  # so that only one column is held twice
+        for index, column in enumerate(columns):
+            columns[index] = column.take(order)
+        rows, numbers = pa.Table.from_arrays(columns, schema=schema), numbers[order]
         starts = run_starts(numbers)
     runs: dict[int, list[tuple[int, int]]] = {}
     for start, length in zip(starts.tolist(), np.diff(starts, append=len(numbers)).tolist(), strict=True):

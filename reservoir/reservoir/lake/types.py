@@ -1,6 +1,7 @@
 """How each Arrow type is stored in Delta without loss, which has fewer types."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -76,13 +77,20 @@ def _type(arrow: pa.DataType, name: str, schema_id: int) -> Type:
         return Type("decimal")
     if pa.types.is_decimal(arrow) and 0 <= arrow.scale <= 38 and arrow.precision <= 38:
         return Type("decimal", scale=arrow.scale)
+    if plain := _plain_type(arrow):
+        return plain
+    raise ReservoirError(
+        f"Column `{name}` has the type {arrow}, which a table cannot hold. Convert it first."
+    )
+
+
+@lru_cache(256)
+def _plain_type(arrow: pa.DataType) -> Type | None:
     for kind, families in _KINDS.items():
         if any(getattr(pa.types, f"is_{family}")(arrow) for family in families):
             local = "local_" if kind == "timestamp" and arrow.tz is None else ""
             return Type(local + kind + ("_ns" if getattr(arrow, "unit", None) == "ns" else ""))
-    raise ReservoirError(
-        f"Column `{name}` has the type {arrow}, which a table cannot hold. Convert it first."
-    )
+    return None
 
 
 def stored_type(kind: Type) -> pa.DataType:
