@@ -1,7 +1,6 @@
 """A result as JSON, as CSV, or as text for a grid. DuckDB writes each line, so Python touches no value."""
 
 from collections.abc import Iterable, Iterator
-from itertools import starmap
 from typing import Any
 
 import duckdb
@@ -44,18 +43,24 @@ def csv_chunks(result: Relation, verbatim: bool = False, *, strict: bool = False
     """
     marked = None if verbatim else _SIGNED if strict else _FORMULA
 
-    def line(cells: Iterable[str]) -> str:
-        filled = (f"coalesce({cell}, '')" for cell in cells)
-        return f"concat_ws(',', {listed(filled)}) || chr(10)"
-
-    def cell(number: int, kind: Any) -> str:
+    # The texts of a row go through the patterns as one list: a pattern is compiled wherever it stands.
+    lists: dict[str | None, list[str]] = {}  # by what is marked in them
+    plain, cells = list[str](), []
+    for number, kind in enumerate(result.types, start=1):
         value = as_text(f"#{number}", kind)
-        return value if _is_plain(kind) else _cell(value, marked if strict or kind.id != "blob" else None)
-
-    rows = _chunks(result, line(starmap(cell, enumerate(result.types, start=1))))
+        if _is_plain(kind):
+            plain.append(f"{value} AS p{len(plain)}")
+            cells.append(f"p{len(plain) - 1}")
+        else:
+            pattern = marked if strict or kind.id != "blob" else None
+            lists.setdefault(pattern, []).append(value)
+            cells.append(f"t{list(lists).index(pattern)}[{len(lists[pattern])}]")
+    texts = (f"{_cells(alike, pattern)} AS t{at}" for at, (pattern, alike) in enumerate(lists.items()))
+    filled = listed(f"coalesce({cell}, '')" for cell in cells)
+    rows = _chunks(result.project(listed([*plain, *texts])), f"concat_ws(',', {filled}) || chr(10)")
     first = next(rows, b"")  # a query that fails at once prints nothing
     with duckdb.connect() as scratch:
-        header = line(_cell(text(label), marked) for label in result.columns)
+        header = f"array_to_string({_cells(map(text, result.columns), marked)}, ',') || chr(10)"
         yield from _chunks(scratch.sql("SELECT 1"), header)
     yield first
     yield from rows
@@ -82,13 +87,15 @@ def _is_plain(kind: Any) -> bool:
     return is_number(kind) or kind.id in ("boolean", "date") or kind.id.startswith("time")
 
 
-def _cell(value: str, marked: str | None) -> str:
+def _cells(values: Iterable[str], marked: str | None) -> str:
+    """SQL for a list of these texts, each as it stands in a line."""
+    cells = f"[{listed(values)}]"
     if marked:
-        value = (
-            f"CASE WHEN regexp_matches({value}, {text(marked)}, 's') THEN '''' || {value} ELSE {value} END"
-        )
-    quoted = f"""'"' || replace({value}, '"', '""') || '"'"""
-    return f"""CASE WHEN regexp_matches({value}, '^$|[",;\\t\\r\\n]') THEN {quoted} ELSE {value} END"""
+        harmless = f"CASE WHEN regexp_matches(_cell, {text(marked)}, 's') THEN '''' || _cell ELSE _cell END"
+        cells = f"list_transform({cells}, lambda _cell: {harmless})"
+    quoted = """'"' || replace(_cell, '"', '""') || '"'"""
+    whole = f"""CASE WHEN regexp_matches(_cell, '^$|[",;\\t\\r\\n]') THEN {quoted} ELSE _cell END"""
+    return f"list_transform({cells}, lambda _cell: {whole})"
 
 
 def as_text(value: str, kind: Any) -> str:
