@@ -142,7 +142,7 @@ class Relations:
         planned = pruning.scans(self.database, sql) if self._stand_ins else {}
         for reading in self._stand_ins:
             self.database.execute(f"DROP TABLE {name(reading.name)}")
-            self._view(
+            self._create_view(
                 reading.name, self._scan(reading, pruning.matching(reading, planned.get(reading.name)))
             )
 

@@ -124,6 +124,8 @@ def _level(
 
 def _clusters(group: list[Column], fits_double: Callable[[Column], bool]) -> list[list[Column]]:
     """Siblings that are shown as one column, widest first. Longs that this would round are shown alone too."""
+    if len(group) == 1:
+        return [group]
     clusters, rounded = [], []
     for column in group:
         if not any(_widens(column.type, other.type) for other in group):
