@@ -17,11 +17,13 @@ Complain = Callable[[str], None]
 
 def checked_positions(head: Snapshot, complain: Complain) -> Iterator[pa.Table]:
     """Read every value of every file, a row group at a time, and yield the rows' positions."""
-    ranges = [name for name in head.files.column_names if name.startswith(("min.", "max."))]
-    logged = head.files.drop_columns(ranges)
-    for name in ranges:
-        if (numbers := _numbers(head.files[name])) is not None:
-            logged = logged.append_column(name, numbers)
+    told = {
+        name: _numbers(values) if name.startswith(("min.", "max.")) else values
+        for name, values in zip(head.files.column_names, head.files.columns, strict=True)
+        # Of a wide table's columns, only a few have statistics.
+        if values.null_count < len(values) or not name.startswith(("min.", "max.", "null_count."))
+    }
+    logged = pa.table({name: values for name, values in told.items() if values is not None})
     for batch in logged.to_batches(1000):
         for file in batch.to_pylist():
             try:
@@ -47,7 +49,8 @@ def _read(head: Snapshot, file: Mapping[str, Any], complain: Complain) -> Iterat
         for group in range(parquet.num_row_groups):
             rows = head.numbered(parquet.read_row_group(group), count)
             count += len(rows)
-            wrong.update(name for name in rows.column_names if _out_of_range(rows[name], name, file))
+            columns = zip(rows.column_names, rows.columns, strict=True)
+            wrong.update(name for name, values in columns if _out_of_range(values, name, file))
             nulls = {name: total + rows[name].null_count for name, total in nulls.items()}
             placed = rows.select(POSITION) if head.facts.is_view else rows.select(POSITION).drop_null()
             if len(placed) < len(rows):
