@@ -12,7 +12,7 @@ from deltalake import DeltaTable
 from reservoir.errors import ReservoirError
 from reservoir.lake.columns import Column
 from reservoir.lake.facts import Facts
-from reservoir.lake.marks import marks_at
+from reservoir.lake.marks import Marks
 from reservoir.lake.rows import file_schema, widened
 from reservoir.lake.storage import Folder
 
@@ -23,8 +23,8 @@ _HARMLESS_FEATURES = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 _KEPT_BY_WRITING = {"appendOnly", "changeDataFeed", "invariants", "timestampNtz", "vacuumProtocolCheck"}
 # Each table's last file list, for the whole process: programs often open a project for each query.
 _LISTED: dict[tuple[str, str], tuple[int, pa.Table]] = {}
-_MOST_LISTED = 256
-_FEW_MARKS, _FEW_REMOTE_MARKS = 4, 16  # these cost about as much as reading all
+_MOST_LISTED = 32  # even a short one takes 200 kB
+_FEW_REMOTE_MARKS = 16  # for these deltalake is quicker, since it fetches the log's files side by side
 
 
 class Snapshot:
@@ -41,6 +41,7 @@ class Snapshot:
             columns = tuple(msgspec.json.decode(column, type=Column) for column in told)
             self.facts = msgspec.structs.replace(self.facts, columns=columns or self.facts.columns)
         self._marks: dict[str, int | None] = {}
+        self._logged = Marks({}, self.version)
         protocol = handle.protocol()
         features = set(protocol.reader_features or ()) - _HARMLESS_FEATURES
         if features or protocol.min_reader_version == 2:
@@ -69,22 +70,16 @@ class Snapshot:
     def mark(self, key: str) -> int | None:
         """A number that was committed together with rows: the version of a Delta application id."""
         if key not in self._marks:
-            # deltalake reads the log anew for each key, so that a key for each partition would be quadratic.
-            if (
-                len(self._marks) >= (_FEW_MARKS if self.folder.local else _FEW_REMOTE_MARKS)
-                and self._all_marks
-            ):
-                return self._all_marks.get(key)
             with self.folder.errors("read the log"):
-                self._marks[key] = self.handle.transaction_version(key)
+                self._marks[key] = self._read_mark(key)
         return self._marks[key]
 
-    @cached_property
-    def _all_marks(self) -> dict[str, int] | None:
-        """None if the log begins with a checkpoint in another program's layout, which only deltalake reads."""
-        with suppress(ReservoirError):
-            return marks_at(self.folder, self.version)
-        return None
+    def _read_mark(self, key: str) -> int | None:
+        if self.folder.local or len(self._marks) >= _FEW_REMOTE_MARKS:
+            with suppress(FileNotFoundError):  # the log begins with a checkpoint that only deltalake reads
+                self._logged = logged = self._logged.reaching(self.folder, key)
+                return logged.found.get(key)
+        return self.handle.transaction_version(key)
 
     @cached_property
     def files(self) -> pa.Table:
