@@ -7,8 +7,8 @@ from benchmarks.operations.footprint import Sample
 
 WIDTH, PANEL, GAP, LEFT = 640, 90, 32, 48
 _PANELS = [
-    {"rss_mb": "Summed RSS, MB", "pss_mb": "PSS, MB"},
-    {"handles": "File handles", "threads": "Threads"},
+    {"rss_mb": "Summed RSS, MB", "private_mb": "Private, MB"},
+    {"handles": "File handles", "own_threads": "Threads"},
 ]
 _COLOURS = ("#1f6feb", "#bc4c00")
 

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.operations.footprint import Footprint, Sample
 
 # What a level may rise by: the greater of an amount, and a share of the earlier level.
-ALLOWED = {"rss_mb": (10.0, 0.05), "handles": (4.0, 0.02), "threads": (4.0, 0.02)}
+ALLOWED = {"private_mb": (10.0, 0.05), "handles": (4.0, 0.02), "own_threads": (4.0, 0.02)}
 TOTAL = "total"
 
 

@@ -1,9 +1,10 @@
 """What each of a stack's own processes holds and has used. The broker is not ours, but its keeper is."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -22,6 +23,8 @@ class Footprint:
     cpu_seconds: float  # with those of the children that have ended
     threads: int
     handles: int
+    private_mb: float  # resident or swapped out. Unlike a library's pages, the kernel cannot drop it
+    own_threads: int  # without deltalake's pool, whose idle threads end by themselves
 
 
 @dataclass(frozen=True)
@@ -50,13 +53,15 @@ def sample(project: Project) -> Sample:
     readings, anonymous, mapped = [], 0, dict[str, int]()
     for process, role in _roles(project).items():
         with suppress(psutil.NoSuchProcess):
-            maps, times = process.memory_maps(), process.cpu_times()
+            maps, times, threads = process.memory_maps(), process.cpu_times(), list(_thread_names(process))
             footprint = Footprint(
                 rss_mb=sum(one.rss for one in maps) / MB,
                 pss_mb=sum(one.pss for one in maps) / MB,
                 cpu_seconds=times.user + times.system + times.children_user + times.children_system,
-                threads=process.num_threads(),
+                threads=len(threads),
                 handles=process.num_fds(),
+                private_mb=sum(one.anonymous + one.swap for one in maps) / MB,
+                own_threads=sum(not name.startswith("tokio") for name in threads),
             )
             readings.append(Reading(role, process.pid, footprint))
             anonymous += sum(one.anonymous for one in maps)
@@ -66,6 +71,12 @@ def sample(project: Project) -> Sample:
 
 def roles_in(samples: Iterable[Sample]) -> list[str]:
     return sorted({one.role for each in samples for one in each.processes})
+
+
+def _thread_names(process: psutil.Process) -> Iterator[str]:
+    for thread in process.threads():
+        with suppress(OSError):
+            yield Path(f"/proc/{process.pid}/task/{thread.id}/comm").read_text()
 
 
 def _roles(project: Project) -> dict[psutil.Process, str]:

@@ -57,7 +57,7 @@ def soak(
                 [process, *(f"{one.before:,.0f} → {one.after:,.0f}" for one in figures)]
                 for process, figures in groupby(found, lambda one: one.process)
             ]
-            print_grid(["process", "RSS MB", "handles", "threads"], cells, right=[1, 2, 3])
+            print_grid(["process", "private MB", "handles", "threads"], cells, right=[1, 2, 3])
             print(
                 f"Medians of the middle and the last third. It took {cost_of(None, samples).cores:.2f} cores."
             )
