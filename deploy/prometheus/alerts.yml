@@ -25,7 +25,7 @@ groups:
       severity: warning
     annotations:
       summary: Table {{ $labels.table }} could not decode {{ $value | humanizePercentage }} of its recent records.
-      description: '`reservoir table rejects {{ $labels.table }}` says why. Mend the producer or the schema, then add `--replay`.'
+      description: '`reservoir table rejects {{ $labels.table }}` says why. Mend that, and run it again with `--replay`.'
   - alert: RecordsExpiring
     expr: reservoir_table_expiry_seconds < reservoir_table_expiry_limit_seconds unless reservoir_table_catching_up == 1
     for: 2m
@@ -49,7 +49,7 @@ groups:
       severity: warning
     annotations:
       summary: Job {{ $labels.job_name }} has been due for {{ $value | humanizeDuration }}, and no run has succeeded.
-      description: See `reservoir job status`, then run it with `reservoir job run`.
+      description: See `reservoir job status NAME`, then run it with `reservoir job run NAME`.
   - alert: RoleDown
     expr: reservoir_role_up < 1
     for: 2m

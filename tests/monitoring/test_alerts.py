@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
@@ -10,7 +11,10 @@ import pytest
 from capture_support import Captured
 from conftest import write_project
 from monitoring_support import DAY, HOUR, MINUTE, Scrape
+from reservoir.jobs.history.reports import report_of
+from reservoir.jobs.history.store import open_run
 from reservoir.jobs.launch import launch
+from reservoir.jobs.runs import Occasion, Run
 from reservoir.jobs.schedules.timetable import Timetable
 from reservoir.project import open_project
 from reservoir.upkeep.skipping import skip
@@ -195,6 +199,18 @@ def test_a_cron_time_is_missed_until_a_run_succeeds(offline_project):
     launch(project, job)
     assert missed(project, 0) is None
     assert missed(project, 2 * HOUR)
+
+
+@pytest.mark.parametrize(("before", "is_missed"), [("interrupted", False), ("failed", True)])
+def test_a_run_that_is_going_on_counts_unless_the_last_one_failed(offline_project, before, is_missed):
+    project, now = offline_project, datetime.now(UTC)
+    job = make_job(project, "nightly", 'when: {cron: "@hourly"}\nsteps: {a: {sql: select 1 as n, into: out}}')
+    Timetable(project, job, datetime.fromtimestamp(time.time() - DAY, UTC), {})
+    with ExitStack() as alive:
+        for state in (before, "running"):
+            open_run(project, report_of(Run("nightly", 0, Occasion(), now, {}, state)), alive)
+
+        assert bool(missed(project, 0)) == is_missed
 
 
 @pytest.mark.parametrize(("catch_up", "is_missed"), [("true", False), ("false", True)])

@@ -59,7 +59,7 @@ RULES = (
         ">",
         m.REJECT_LIMIT,
         "Table {table} could not decode {value} of its recent records.",
-        "`reservoir table rejects {table}` says why. Mend the producer or the schema, then add `--replay`.",
+        "`reservoir table rejects {table}` says why. Mend that, and run it again with `--replay`.",
     ),
     Rule(
         "RecordsExpiring",
@@ -86,7 +86,7 @@ RULES = (
         ">",
         m.OVERDUE_LIMIT,
         "Job {job_name} has been due for {value}, and no run has succeeded.",
-        "See `reservoir job status`, then run it with `reservoir job run`.",
+        "See `reservoir job status NAME`, then run it with `reservoir job run NAME`.",
     ),
     Rule(
         "RoleDown",
@@ -141,7 +141,7 @@ def _beyond(
 
 def _alert(rule: Rule, sample: Sample) -> Alert:
     words = {**sample.named, "value": _shown(sample)}
-    cause = shorten(sample.cause, _LONGEST_CAUSE, placeholder=" …")
+    cause = sample.cause and shorten(f"{sample.cause.rstrip('. ')}.", _LONGEST_CAUSE, placeholder=" …")
     sentences = [rule.summary.format_map(words), cause, rule.remedy.format_map(words)]
     return Alert(rule.name, sample.labels[0], " ".join(filter(None, sentences)))
 

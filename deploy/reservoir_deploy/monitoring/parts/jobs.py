@@ -39,6 +39,11 @@ def _since_last_success(look: Look, name: str) -> list[RunReport]:
     return runs
 
 
+def _failures(runs: Sequence[RunReport]) -> list[RunReport]:
+    """Since the last success. A new attempt clears nothing, or a job that fails often would never be overdue."""
+    return [run for run in takewhile(lambda run: run.state not in _GOOD, runs) if run.state == "failed"]
+
+
 def _history(name: str, runs: Sequence[RunReport]) -> Iterator[Sample]:
     yield m.JOB_RUNNING(bool(runs) and runs[0].state == "running", name)
     yield m.JOB_RUNS(max((run.number for run in runs), default=0), name)
@@ -49,7 +54,7 @@ def _history(name: str, runs: Sequence[RunReport]) -> Iterator[Sample]:
 
 
 def _schedule(look: Look, path: Path, runs: Sequence[RunReport]) -> Iterator[Sample]:
-    name, failed = path.stem, runs[0] if runs and runs[0].state == "failed" else None
+    name, failed = path.stem, next(iter(_failures(runs)), None)
     try:
         when = sound_job(look.project, path).when
     except ReservoirError as error:
@@ -63,9 +68,9 @@ def _schedule(look: Look, path: Path, runs: Sequence[RunReport]) -> Iterator[Sam
         return
     began = look.running_since("jobs")
     if isinstance(when.trigger, Cron):
-        due = due_by_clock(when.trigger, agenda, runs, began or _NEVER)
+        due = _due_by_clock(when.trigger, agenda, runs, began or _NEVER)
     else:
-        due = due_by_tables(agenda, runs, began or _NEVER)
+        due = _due_by_tables(agenda, runs, began or _NEVER)
     cause = f"Run {failed.number} failed: {failed.error}" if failed else agenda.problem or ""
     yield m.JOB_OWED(len(agenda.owed), name)
     yield m.OVERDUE(
@@ -75,22 +80,22 @@ def _schedule(look: Look, path: Path, runs: Sequence[RunReport]) -> Iterator[Sam
     )
 
 
-def due_by_clock(cron: Cron, agenda: Agenda, runs: Sequence[RunReport], began: float) -> float | None:
+def _due_by_clock(cron: Cron, agenda: Agenda, runs: Sequence[RunReport], began: float) -> float | None:
     """The first time after the start of the last run that succeeded or is going on. `began` is the scheduler's."""
-    starts = (run.started for run in runs if run.state in (*_GOOD, "running"))
+    failures = _failures(runs)
+    starts = (run.started for run in runs if run.state in _GOOD or (run.state == "running" and not failures))
     if (due := next(times_after(cron, max([agenda.began, *starts]).astimezone(UTC)), None)) is None:
         return None
-    is_made_up = (cron.catch_up or agenda.running) and not (runs and runs[0].state == "failed")
+    is_made_up = (cron.catch_up or agenda.running) and not failures
     return max(due.timestamp(), began if is_made_up else _NEVER)
 
 
-def due_by_tables(agenda: Agenda, runs: Sequence[RunReport], began: float) -> float | None:
+def _due_by_tables(agenda: Agenda, runs: Sequence[RunReport], began: float) -> float | None:
     """Since when a job that tables set off has failed, waited in vain for a period, or waited for its turn."""
+    if failures := [run.started for run in _failures(runs) if run.started >= agenda.began]:
+        return min(failures).timestamp()
     if runs and runs[0].state == "running":
         return None
-    bad = takewhile(lambda run: run.state not in _GOOD, runs)
-    if failures := [run.started for run in bad if run.state == "failed" and run.started >= agenda.began]:
-        return min(failures).timestamp()
     last = runs[0].started.timestamp() + runs[0].seconds if runs else agenda.began.timestamp()
     if agenda.problem:
         return last
