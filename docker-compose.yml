@@ -152,7 +152,7 @@ services:
             --override listeners=CONTROLLER://127.0.0.1:9093 --override advertised.listeners=CONTROLLER://127.0.0.1:9093 \
             --override broker.session.timeout.ms=100 --override broker.heartbeat.interval.ms=50 \
             --override metadata.max.idle.interval.ms=100 &
-          sizes() { stat -c %s __cluster_metadata-0/*.log; }
+          sizes() { stat -c %s __cluster_metadata-0/*.log 2>/dev/null || true; }
           for _ in {1..20}; do
             before=$$(sizes)
             while [ "$$(sizes)" = "$$before" ]; do kill -0 $$!; sleep 0.1; done

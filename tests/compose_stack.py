@@ -158,6 +158,11 @@ class Stack:
         (port,) = self.services[name]["ports"]
         return f"{port['host_ip']}:{self.ports[str(port['target'])]}"
 
+    def rows(self, sql, *options):
+        """As lines of CSV; none if the query fails."""
+        done = self["console"].run("reservoir", "query", sql, "--format", "csv", *options)
+        return done.stdout.decode().splitlines()[1:]
+
     def up(self, **copies):
         """As `docker compose up --wait --scale NAME=COPIES` does."""
 

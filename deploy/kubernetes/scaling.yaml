@@ -5,7 +5,7 @@ metadata:
   name: console
 spec:
   secretTargetRef:
-    - {parameter: token, name: reservoir-metrics, key: RESERVOIR_TOKEN}
+    - {parameter: token, name: reservoir-metrics, key: token}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -20,7 +20,7 @@ spec:
       metricType: AverageValue
       authenticationRef: {name: console}
       metadata:
-        url: http://console.reservoir.svc:8080/metrics
+        url: http://console.reservoir.svc:8080/metrics?part=scaling
         authMode: bearer
         format: prometheus
         valueLocation: reservoir_workers_wanted{role="persister"}
@@ -39,7 +39,7 @@ spec:
       metricType: AverageValue
       authenticationRef: {name: console}
       metadata:
-        url: http://console.reservoir.svc:8080/metrics
+        url: http://console.reservoir.svc:8080/metrics?part=scaling
         authMode: bearer
         format: prometheus
         valueLocation: reservoir_workers_wanted{role="connect"}
@@ -58,7 +58,7 @@ spec:
       metricType: AverageValue
       authenticationRef: {name: console}
       metadata:
-        url: http://console.reservoir.svc:8080/metrics
+        url: http://console.reservoir.svc:8080/metrics?part=scaling
         authMode: bearer
         format: prometheus
         valueLocation: reservoir_workers_wanted{role="marketplace"}

@@ -1,7 +1,6 @@
 """Too slow for `make test`. Run them with `.venv/bin/pytest tests/deployment/slow_profiles.py`."""
 
 import json
-import re
 
 import pytest
 
@@ -12,15 +11,6 @@ from support import wait_until
 pytestmark = pytest.mark.timeout(1800)
 
 
-def rows(stack, sql, *options):
-    return (
-        stack["console"]
-        .run("reservoir", "query", sql, "--format", "csv", *options)
-        .stdout.decode()
-        .split()[1:]
-    )
-
-
 @pytest.fixture(scope="module")
 def stack():
     with Stack(compose_file("demo", "spark")) as stack:
@@ -29,9 +19,7 @@ def stack():
 
 
 def test_the_demo_fills_the_project(stack):
-    assert rows(stack, "select count(*), count(distinct _period) from flights", "--committed") == [
-        "336776,13"
-    ]
+    assert stack.rows("select count(*), count(distinct _period) from flights", "--committed") == ["336776,13"]
     found = json.loads(stack["console"].output("reservoir", "imp", "search", "tail number", "--json"))
     assert "table:planes" in [hit["id"] for hit in found["hits"]]
 
@@ -39,7 +27,7 @@ def test_the_demo_fills_the_project(stack):
 def test_spark_reads_the_lake(stack):
     sql = "select origin, count(*) from flights group by 1 order by 1"
 
-    assert rows(stack, sql, "--engine", "spark") == ["EWR,120835", "JFK,111279", "LGA,104662"]
+    assert stack.rows(sql, "--engine", "spark") == ["EWR,120835", "JFK,111279", "LGA,104662"]
     assert "Launching executor" in stack["spark-master"].log.read_text()
 
 
@@ -51,11 +39,10 @@ def test_after_a_crash_the_dead_broker_is_fenced_before_kafka_starts_whole(stack
     kafka.start()
     kafka.await_ready()
 
-    alone, whole = kafka.log.read_text().split("Kafka Server started")[:2]
-    before_stop = alone + whole.partition("Terminating process due to signal SIGTERM")[0]
-    assert re.search(r"Fencing broker 1|fenced=1\b", before_stop)
+    assert "Fencing broker 1" in kafka.log.read_text().partition("due to signal SIGTERM")[0]
+    assert "due to signal SIGTERM" in kafka.log.read_text()
     stack["console"].output("tee", "in/airlines/more.csv", stdin=b"carrier,name\nZZ,Zephyr\n")
-    wait_until(lambda: rows(stack, "select count(*) from airlines") == ["17"], 240)
+    wait_until(lambda: stack.rows("select count(*) from airlines") == ["17"], 240)
 
 
 def test_a_second_start_keeps_everything(stack):
@@ -63,4 +50,4 @@ def test_a_second_start_keeps_everything(stack):
 
     stack.up()
 
-    assert rows(stack, "select count(*) from flights") == ["336776"]
+    assert stack.rows("select count(*) from flights") == ["336776"]

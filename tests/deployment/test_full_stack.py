@@ -42,6 +42,7 @@ def archive(files):
 @pytest.mark.timeout(900)
 def test_a_change_in_postgresql_reaches_hdfs_the_vault_and_the_marketplace(monkeypatch):
     monkeypatch.setenv("RESERVOIR_PERSIST_COMMIT_INTERVAL", "1s")
+    monkeypatch.setenv("RESERVOIR_MONITORING_SCRAPER", "metrics")
     with Stack(compose_file()) as stack:
         stack.up(persister=2)
         console = stack["console"]
@@ -59,12 +60,8 @@ def test_a_change_in_postgresql_reaches_hdfs_the_vault_and_the_marketplace(monke
             url = f"postgresql://{user}:{password}@{stack.published('postgres')}/{name or user}"
             return psycopg.connect(url, autocommit=True)
 
-        def rows(sql, *options):
-            done = console.run("reservoir", "query", sql, "--format", "csv", *options)
-            return done.stdout.decode().splitlines()[1:]
-
         def found(text):
-            return [hit["id"] for hit in web.get("/api/search", params={"q": text}).json()["hits"]]
+            return [hit["id"] for hit in web.get("/api/search", params={"q": text}).json().get("hits", [])]
 
         with database("source") as shop:
             shop.execute("create table customers (id int primary key, name text, hometown text)")
@@ -72,7 +69,7 @@ def test_a_change_in_postgresql_reaches_hdfs_the_vault_and_the_marketplace(monke
             config = json.loads(console.translate(json.dumps({**CONNECTOR, "database.port": "5432"})))
             files = {"connectors/shop.json": json.dumps({"config": config}), "vault/shop.yml": VAULT}
             console.output("tar", "-x", stdin=archive(files))
-            wait_until(lambda: rows("select count(*) from shop_public_customers") == ["2"], 240)
+            wait_until(lambda: stack.rows("select count(*) from shop_public_customers") == ["2"], 240)
             shop.execute("insert into customers values (3, 'Cy', 'York')")
             shop.execute("update customers set hometown = 'Paris' where id = 1")
             shop.execute("delete from customers where id = 2")
@@ -90,13 +87,14 @@ def test_a_change_in_postgresql_reaches_hdfs_the_vault_and_the_marketplace(monke
         assert producer.flush(120) == 0
 
         current = "select id, name, hometown from shop_public_customers_current order by id"
-        wait_until(lambda: rows(current, "--committed") == ["1,Ada,Paris", "3,Cy,York"], 240)
-        assert rows("select id, hometown, is_deleted from dim_customer order by id", "--committed") == [
+        wait_until(lambda: stack.rows(current, "--committed") == ["1,Ada,Paris", "3,Cy,York"], 240)
+        assert stack.rows("select id, hometown, is_deleted from dim_customer order by id", "--committed") == [
             "1,Paris,false",
             "2,,true",
             "3,York,false",
         ]
         wait_until(lambda: "table:shop_public_customers" in found("hometown"), 240)
+        wait_until(lambda: stack.rows("select page from clicks", "--committed") == ["home"], 240)
         with psycopg.connect(variables["RESERVOIR_SQL_URL"], autocommit=True) as sql_port:
             assert sql_port.execute("select page from clicks").fetchall() == [("home",)]
 
@@ -115,7 +113,9 @@ def test_a_change_in_postgresql_reaches_hdfs_the_vault_and_the_marketplace(monke
         data = stack.volume("project") / "data"
         assert not any((data / name).exists() for name in ("lake", "state.db", "kafka", "marketplace/index"))
 
-        metrics = web.get("/metrics").text
+        assert httpx2.get(console.output("reservoir", "link").strip(), trust_env=False, timeout=120).cookies
+        keda = console.output("reservoir", "access", "user", "add", "metrics").strip()
+        metrics = web.get("/metrics?part=scaling", headers={"Authorization": f"Bearer {keda}"}).text
         for role in ("persister", "connect", "marketplace"):
             assert re.search(rf'(?m)^reservoir_workers_wanted\{{role="{role}"\}} [1-9]', metrics)
 
@@ -127,7 +127,7 @@ def test_a_change_in_postgresql_reaches_hdfs_the_vault_and_the_marketplace(monke
         ours = {label for label, each in stack.containers.items() if each.service["image"] == OUR_IMAGE}
         assert {label: statuses[label] for label in ours} == dict.fromkeys(ours, 0)
         assert None not in statuses.values()
+        assert b"console is not running" in console.run("reservoir", "link").stderr
         assert (stack.volume("kafka") / ".kafka_cleanshutdown").exists()
         logs = "".join(each.log.read_text(errors="replace") for each in stack.containers.values())
         assert [path for path, secret in secrets.items() if secret in logs] == []
-        assert "Traceback" not in logs

@@ -48,6 +48,7 @@ def test_roles_commands_and_settings_are_those_of_the_compose_file(pods):
             "RESERVOIR_PROJECT_NAME",
             "RESERVOIR_PERSIST_TOPICS",
             "RESERVOIR_STACK_LOG_FORMAT",
+            "RESERVOIR_MONITORING_SCRAPER",
         }
         shared = [key for key in there if re.search("_(HOST|PORT|BUILTIN)$", key)]
         assert [here[key] for key in shared] == [there[key] for key in shared]
@@ -121,7 +122,7 @@ def test_keda_follows_the_workers_wanted_and_is_slow_to_remove_them():
         assert (spec["scaleTargetRef"]["name"], spec["minReplicaCount"]) == (role, 1)
         assert (trigger["type"], trigger["metricType"]) == ("metrics-api", "AverageValue")
         assert trigger["metadata"] == {
-            "url": f"http://console.{each['metadata']['namespace']}.svc:{console['port']}/metrics",
+            "url": f"http://console.{each['metadata']['namespace']}.svc:{console['port']}/metrics?part=scaling",
             "authMode": "bearer",
             "format": "prometheus",
             "valueLocation": f'reservoir_workers_wanted{{role="{role}"}}',
