@@ -79,9 +79,10 @@ def _held_by_job(path: Path) -> Iterator[str]:
 
 
 def _retention(project: Project, topic: str) -> str:
-    if project.settings.local_broker:
+    if project.settings.owns_cluster:
+        where = " in data/kafka" if project.settings.local_broker else ""
         return (
-            "keeps its records in data/kafka. Under `reservoir up`, upkeep trims a table's topic 7 days after they "
+            f"keeps its records{where}. While it runs, upkeep trims a table's topic 7 days after they "
             "were stored, unless it is compacted or a sink or job has yet to read them"
         )
     try:
