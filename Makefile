@@ -2,13 +2,14 @@ PYTHON ?= python3
 PROCESSES ?= 3
 BIN := .venv/bin
 
-.PHONY: install demo test check bench chaos
+.PHONY: install demo test check bench chaos packages
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q -j 0 reservoir */reservoir_*/
 	touch $@
 
 demo: install
@@ -28,3 +29,6 @@ bench: install
 
 chaos: install
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
+
+packages: install
+	$(BIN)/python -m scripts.packages $(ARGS)

@@ -19,6 +19,7 @@ from support import free_port, missing, unique, wait_until
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test, nor its children, asks a cloud for credentials
 os.environ["RESERVOIR_IMP_SEMANTIC"] = "false"  # the neural model is slow: only its own tests load it
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"  # the servers are short-lived
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -90,8 +91,6 @@ def hdfs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """One S3 server. `.options` reach the bucket at `.uri`."""
-    if not S3.installed():
-        missing("SeaweedFS (`weed` on PATH)")
     with S3(tmp_path_factory.mktemp("s3")) as server:
         yield server
 

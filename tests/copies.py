@@ -17,10 +17,10 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def as_first_process():
     """Put before a command, this makes it pid 1 of a namespace, as in a container."""
-    prefix = ["bwrap", "--dev-bind", "/", "/", "--proc", "/proc", "--unshare-pid", "--as-pid-1"]
+    prefix = ["unshare", "--user", "--map-current-user", "--pid", "--mount-proc", "--kill-child"]
     if subprocess.run(["sh", "-c", '"$@" true', "sh", *prefix], capture_output=True).returncode:
-        missing("bubblewrap")
-    return [*prefix, "--die-with-parent"]
+        missing("`unshare`, with user namespaces")
+    return prefix
 
 
 def probe(address, path):

@@ -3,16 +3,14 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
 
-import platformdirs
 import yaml
 
-from support import missing
+from support import program_of
 
 ROOT = Path(__file__).parents[1]
 DOCKERFILE = (ROOT / "deploy" / "Dockerfile").read_text()
@@ -20,10 +18,7 @@ OUR_IMAGE = "reservoir:local"
 
 
 def _output(name, *arguments, **variables):
-    """Of a program from the environment that `.ci/run` makes, or else from PATH."""
-    folders = [platformdirs.user_cache_path("reservoir-ci") / name / "bin", *os.get_exec_path()]
-    if not (program := shutil.which(name, path=os.pathsep.join(map(str, folders)))):
-        missing(f"`{name}`")
+    program = program_of(name, name)
     with tempfile.TemporaryDirectory() as home:
         environment = {"HOME": home, "DOCKER_HOST": f"unix://{home}/no-engine", **variables}
         done = subprocess.run(

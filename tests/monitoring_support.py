@@ -1,12 +1,11 @@
 """Measuring a project at any time, and Prometheus's own checker."""
 
-import shutil
 import subprocess
 import time
 
 from reservoir_deploy.monitoring.measuring import measure
 from reservoir_deploy.monitoring.rules import judge
-from support import missing
+from support import program_of
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -28,7 +27,6 @@ class Scrape:
 
 
 def promtool(*arguments, stdin=b"", folder=None):
-    if not (program := shutil.which("promtool")):
-        missing("Prometheus (`promtool` on PATH)")
+    program = program_of("prometheus", "promtool")
     done = subprocess.run([program, *arguments], input=stdin, cwd=folder, capture_output=True, check=False)
     assert done.returncode == 0, (done.stdout + done.stderr).decode()

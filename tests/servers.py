@@ -2,12 +2,12 @@
 
 import json
 import secrets
-import shutil
 
 import httpx2
 from benchmarks.servers import Servers, free_ports
 
 from reservoir_deploy.ports import LOOPBACK
+from support import program_of
 
 
 class S3(Servers):
@@ -29,10 +29,6 @@ class S3(Servers):
             "aws_access_key_id": secrets.token_hex(8),
             "aws_secret_access_key": secrets.token_hex(16),
         }
-
-    @staticmethod
-    def installed():
-        return shutil.which("weed") is not None
 
     def _start(self):
         keys = {
@@ -57,7 +53,11 @@ class S3(Servers):
             "s3.port.iceberg": 0,
             **self._ports,
         }
-        command = ["weed", "server", *(f"-{name}={value}" for name, value in flags.items())]
+        command = [
+            program_of("seaweedfs", "weed"),
+            "server",
+            *(f"-{name}={value}" for name, value in flags.items()),
+        ]
         # One volume at a time: a young master waits 15 s before it adds more.
         self._run("weed", command, {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"})
         bucket = f"http://{LOOPBACK}:{self._ports['filer.port']}/buckets/lake"

@@ -2,10 +2,12 @@
 
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
 
+import platformdirs
 import pytest
 
 from reservoir_deploy.ports import free_port
@@ -49,6 +51,12 @@ def wait_until(condition, timeout=60):
 def unique(prefix):
     """A name that is fit for a topic, a table or a project."""
     return f"{prefix}_{secrets.token_hex(4)}"
+
+
+def program_of(package, name):
+    """From the environment that `.ci/run` makes for `package`, or else from PATH."""
+    folders = [platformdirs.user_cache_path("reservoir-ci") / package / "bin", *os.get_exec_path()]
+    return shutil.which(name, path=os.pathsep.join(map(str, folders))) or missing(f"`{name}` of {package}")
 
 
 def missing(server_name):

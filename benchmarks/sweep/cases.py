@@ -1,8 +1,10 @@
 """The cases of the sweep. A row gives a feature, its ways, its check, and the inputs that it is run on."""
 
 import time
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -26,7 +28,7 @@ from reservoir.upkeep.reports import list_tables, show_table
 from reservoir.upkeep.verify import verify
 from reservoir_datavault.build import build
 from reservoir_datavault.flows.api import open_flow
-from reservoir_deploy.stack import status
+from reservoir_deploy.backup.saving import back_up
 from reservoir_imp.catalogue.profiles import profile_table
 from reservoir_imp.stages.indexing import index_folder
 from reservoir_planner.intents import Request, plan
@@ -80,6 +82,16 @@ def _evolved(given: Given, schema_id: int) -> checks.Pair:
     return found and (found.id, found.definition), (schema_id, crowds.schema(20 + given.size))
 
 
+def _compacted(given: Given, done: Any) -> checks.Pair:
+    found, expected = checks.holds("{table}")(given, done)
+    return (found, done[0]["files_added"]), (expected, 1)
+
+
+def _backed_up(given: Given, saved: Any) -> checks.Pair:
+    with zipfile.ZipFile(saved["file"]) as archive:
+        return checks.counts_members(given, [Path(name).stem for name in archive.namelist()])
+
+
 def _chained(given: Given, _run: Any) -> checks.Pair:
     return given.project.sql(f"FROM {given.table}_out ORDER BY id").equals(given.rows), True
 
@@ -112,7 +124,10 @@ HISTORY = [
     python("table_history", lambda it: table_history(it.project, it.table, 2)),
     cli("table history {table} --limit 2 --json"),
 ]
-COMPACT = [python("compact_tables", lambda it: compact_tables(it.project, it.table, time.time()))]
+COMPACT = [
+    python("compact_tables", lambda it: compact_tables(it.project, it.table, time.time())),
+    cli("table compact {table} --json"),
+]
 DELETE = [
     python("delete_rows", lambda it: delete_rows(it.project, it.table, "id > 0", accept=True)),
     cli('table delete {table} --where "id > 0" --yes --json'),
@@ -150,7 +165,12 @@ PERSIST = [
 ]
 GRANTED = [http("/api/query", {"sql": ALL}, checks.from_json), sql_port(ALL, checks.from_cursor)]
 CONNECT = [cli("connect run {table} --until-caught-up", str)]
-STATUS = [python("stack.status", lambda it: status(it.project), str), cli("status --json", str)]
+STATUS = [cli("status --json")]
+METRICS = [http("/metrics", parse=bytes.decode), cli("metrics", str)]
+BACKUP = [
+    python("back_up", lambda it: back_up(it.project, it.project.root / "in" / it.new)),
+    cli("backup {project.root}/in/{new} --json"),
+]
 LOOK_UP = [http("/api/vault/{table}?key=7")]
 WRITTEN = checks.holds("{table}_out")
 SPREAD = then(PARTITIONS, inputs.stored)
@@ -186,8 +206,9 @@ FILES = [
     *each("granted query", GRANTED, checks.granted_rows, *(then(one, inputs.reader) for one in TABLES)),
     *each("table show", SHOW, checks.counts_rows, table(WIDE), table(DAILY), COMMITS),
     *each("table history", HISTORY, lambda it, found: (len(found), 2), COMMITS, flat=True),
-    *each("table verify", VERIFY, checks.counts_rows, *TABLES, table(DAILY)),
-    *each("table compact", COMPACT, checks.holds("{table}"), COMMITS),
+    *each("table verify", VERIFY, checks.counts_rows, *TABLES, table(DAILY), then(FOLDER, inputs.loaded)),
+    *each("table compact", COMPACT[:1], _compacted, COMMITS),  # the last to use it, as it is slow to make
+    *each("table compact", COMPACT, _compacted, inputs.WIDE_COMMITS),
     *each(
         "table delete",
         DELETE,
@@ -247,7 +268,11 @@ CROWDS = [
     *each("job list", JOBS, checks.counts_members, crowds.JOBS),
     *each("connect list", CONNECTORS, checks.counts_members, crowds.CONNECTORS),
     *each("registry register", EVOLVE, _evolved, crowds.VERSIONS, flat=True),
-    *each("status", STATUS, lambda _, text: ("running" in text, True), crowds.TABLES),
+    *each("status", STATUS, lambda _, report: (report["state"], "running"), crowds.TABLES),
+    *each(
+        "metrics", METRICS, lambda it, text: checks.counts_members(it, text.replace('"', "'")), crowds.TABLES
+    ),
+    *each("backup", BACKUP, _backed_up, crowds.JOBS),
 ]
 SITES = [
     Site(["sql", "console"], FILES),

@@ -43,6 +43,10 @@ def sweep(
         print(report.commands(cases))
         return
     with patch.dict(os.environ, _SETTINGS):
-        found = [one for site in sites for one in timings(site.roles, site.cases, 2 if small else 4)]
+        found = [
+            one
+            for site in sites
+            for one in timings(site.roles, site.cases, range(1, 2) if small else range(4))
+        ]
     save(found, output)
     print(f"All {len(found):,} answers are right." if small else report.results(cases, found))

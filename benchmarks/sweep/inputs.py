@@ -89,9 +89,9 @@ def _folder(given: Given) -> None:
         given.path = str(Path(write(given, given.rows.slice(number * BATCH, BATCH), "csv", number)).parent)
 
 
-def _commits(given: Given) -> None:
-    given.rows = random_rows(BATCH * given.size, days=1)
-    for number in range(given.size):
+def _commits(given: Given, commits: int, columns: int) -> None:
+    given.rows = random_rows(BATCH * commits, columns, days=1)
+    for number in range(commits):
         part = given.rows.slice(number * BATCH, BATCH)
         load_file(given.project, write(given, part, "parquet", number), given.table)
 
@@ -120,13 +120,18 @@ def _steps(given: Given) -> None:
 
 
 FOLDER = Input("files", 3, 50, _folder)
-COMMITS = Input("commits", 3, 20, _commits)
+COMMITS = Input("commits", 3, 20, lambda given: _commits(given, given.size, 8))
+WIDE_COMMITS = Input("columns", 10, 200, lambda given: _commits(given, 3, given.size), used_up=True)
 PARTITIONS = Input(
     "partitions", 3, 20, lambda given: send(given, random_rows(BATCH * given.size), given.size)
 )
 DOCUMENTS = Input("documents", 3, 50, _documents, used_up=True)
 LONG_DOCUMENT = Input("words", 200, 20_000, _long_document, used_up=True)
 STEPS = Input("steps", 3, 20, _steps)
+
+
+def loaded(given: Given) -> None:
+    load_file(given.project, given.path, given.table)
 
 
 def stored(given: Given) -> None:

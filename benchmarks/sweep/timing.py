@@ -34,10 +34,10 @@ def sizes(given: Input) -> tuple[int, ...]:
     return given.small - 1, given.small, given.usual, given.usual * GROWTH
 
 
-def timings(roles: Sequence[str], cases: Sequence[Case], turns: int) -> Iterator[Timing]:
-    """All cases at one size, then all at the next, for the first `turns` sizes."""
+def timings(roles: Sequence[str], cases: Sequence[Case], turns: range) -> Iterator[Timing]:
+    """All cases at one size, then all at the next, for these places among `sizes`."""
     with stopped_project(None) as project, stack.running(project, only=roles):
-        for turn in range(turns):
+        for turn in turns:
             made: dict[Input, Given] = {}
             for case in cases:
                 size = sizes(case.input)[turn]

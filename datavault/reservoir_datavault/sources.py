@@ -174,7 +174,9 @@ def _values(parent: str, types: Mapping[str, DuckDBPyType], columns: Columns, pa
 
 
 def _label(types: Mapping[str, DuckDBPyType], columns: Columns, wanted: str) -> str | None:
-    candidates = [wanted, *(column.label for column in find(columns, wanted))]
+    if wanted in types:
+        return str(wanted)
+    candidates = [column.label for column in find(columns, wanted)]
     candidates += (label for label in types if label.lower() == wanted.lower())
     return next((str(label) for label in candidates if label in types), None)
 

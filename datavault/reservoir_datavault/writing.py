@@ -2,7 +2,7 @@
 
 import json
 from binascii import hexlify
-from collections.abc import Generator, Iterable, Mapping, Set
+from collections.abc import Generator, Iterable, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from deltalake.transaction import AddAction
 from duckdb.sqltypes import UHUGEINT
 from msgspec.structs import replace
 
-from reservoir.lake.columns import Column, Columns, merge
+from reservoir.lake.columns import Column, Columns, Type, merge
 from reservoir.lake.facts import Facts
 from reservoir.lake.files import SORTED_ROW_GROUP, stage_parts
 from reservoir.lake.rows import Rows, arrange
@@ -77,14 +77,13 @@ def stage(
     ]
 
     def with_columns(facts: Facts) -> Facts:
-        for field in own:
-            facts = replace(facts, columns=merge(facts.columns, (_fitted(facts.columns, field),)))
-        names = {field.name: facts.columns[_place(facts.columns, field)].name for field in own}
-        return replace(facts, sorted_by=names[sorted_by], digests=(names[digest],))
+        fields = _fitted(facts.columns, own)
+        columns = merge(facts.columns, tuple(fields.values()))
+        order, hashes = (columns[_places(columns, fields)[name]].name for name in (sorted_by, digest))
+        return replace(facts, columns=columns, sorted_by=order, digests=(hashes,))
 
     head = table.amend(Facts(f"view {table.name}"), with_columns)
-    columns = head.facts.columns
-    fields = {field.name: _fitted(columns, field) for field in own}
+    fields = _fitted(head.facts.columns, own)
     write = _Writer(head.folder, head.facts, fields, packed)
     files = write(batches)
     if on_spark:  # there were no rows to write here
@@ -92,7 +91,7 @@ def stage(
 
         files = list(chain.from_iterable(each_partition(relations, sql, write)))
     rows = sum(json.loads(file.stats)["numRecords"] for file in files)
-    return Staged(head, {field.name: _place(columns, field) for field in own}, files, rows)
+    return Staged(head, _places(head.facts.columns, fields), files, rows)
 
 
 def _arranged(
@@ -112,18 +111,24 @@ def _in_hexadecimal(hashes: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(hashes), buffers, offset=hashes.offset)
 
 
-def _fitted(columns: Columns, field: pa.Field) -> Column:
+def _fitted(columns: Columns, fields: Sequence[pa.Field]) -> dict[str, Column]:
     """A table's columns never change their type, so a rebuild with another type takes a numbered one."""
-    for label in chain([field.name], (f"{field.name}__{number}" for number in count(2))):
-        (described,) = describe([field.with_name(label)])
-        (alone,) = merge((), (described,))
-        if all(column.type == alone.type for column in columns if column.label == label):
-            return described
-    raise AssertionError
+    types: dict[str, list[Type]] = {}
+    for column in columns:
+        types.setdefault(column.label, []).append(column.type)
+    fitted = {}
+    for field in fields:
+        for label in chain([field.name], (f"{field.name}__{number}" for number in count(2))):
+            (fitted[field.name],) = described = describe([field.with_name(label)])
+            (alone,) = merge((), described)
+            if all(kind == alone.type for kind in types.setdefault(label, [alone.type])):
+                break
+    return fitted
 
 
-def _place(columns: Columns, field: pa.Field) -> int:
-    return [column.label for column in columns].index(_fitted(columns, field).label)
+def _places(columns: Columns, fields: Mapping[str, Column]) -> dict[str, int]:
+    first = {column.label: place for place, column in reversed([*enumerate(columns)])}
+    return {name: first[field.label] for name, field in fields.items()}
 
 
 def _ahead(parts: Iterable[pa.Table]) -> Generator[pa.Table, None, None]:

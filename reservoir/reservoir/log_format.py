@@ -15,6 +15,7 @@ def log_to(handler: logging.Handler, form: LogFormat = "text", role: str = "", i
     """Send this process's records from INFO up to `handler`, with its warnings and uncaught errors."""
     text = logging.Formatter("%(asctime)s %(levelname)s %(name)s - %(message)s")
     handler.setFormatter(_json_formatter(role, index) if form == "json" else text)
+    handler.addFilter(_Unrepeated())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     for chatty in ("hdfs", "httpx", "httpx2"):  # they log the URL of every request, credentials included
         logging.getLogger(chatty).setLevel(logging.WARNING)
@@ -22,6 +23,24 @@ def log_to(handler: logging.Handler, form: LogFormat = "text", role: str = "", i
     logging.captureWarnings(True)
     sys.excepthook = lambda kind, error, frames: _log_uncaught(error)
     threading.excepthook = sys.unraisablehook = _log_hooked
+
+
+class _Unrepeated(logging.Filter):
+    """While a broker is away, Kafka's clients say so many times a second. Twice a minute is enough."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+        self._since = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name != "reservoir.kafka" and not record.name.startswith("aiokafka"):
+            return True
+        if abs(record.created - self._since) > 30:
+            self._said, self._since = set(), record.created
+        is_new = (gist := re.sub(r" \(after \d+ms .*", "", record.getMessage())) not in self._said
+        self._said.add(gist)
+        return is_new
 
 
 def _json_formatter(role: str, index: int) -> logging.Formatter:

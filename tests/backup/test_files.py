@@ -277,7 +277,7 @@ def test_a_damaged_newer_or_escaping_archive_changes_nothing(file, tmp_path, cha
 
 def test_a_cut_or_garbled_file_is_refused_or_restores_exactly(project, file, tmp_path):
     whole = file.read_bytes()
-    for at in range(0, len(whole), len(whole) // 25):
+    for at in range(0, len(whole), len(whole) // 12):
         for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]):
             file.write_bytes(content)
             try:

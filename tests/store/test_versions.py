@@ -224,6 +224,11 @@ def test_a_harmless_feature_is_kept_and_one_that_hides_rows_is_refused(offline_p
     fill(project, "t", id=[2], more=[1])
 
     assert (tuple(DeltaTable(uri).protocol()), len(rows(project, "t"))) == (theirs, 2)
+    raise_protocol(
+        project, minReaderVersion=3, readerFeatures=["timestampNtz"], writerFeatures=["timestampNtz"]
+    )
+    fill(project, "t", id=[3], further=[1])
+    assert (DeltaTable(uri).protocol().reader_features, ids(project)) == (["timestampNtz"], [1, 2, 3])
     for feature in ("deletionVectors", "unheardOf"):
         raise_protocol(project, minReaderVersion=3, readerFeatures=[feature], writerFeatures=[feature])
         with pytest.raises(ReservoirError, match=feature):

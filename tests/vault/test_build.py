@@ -10,11 +10,13 @@ import pytest
 import reservoir
 from remote_lakes import RemoteLake
 from reservoir.errors import ReservoirError
+from reservoir.lake.columns import merge
 from reservoir.lake.table import Table
 from reservoir.lineage import Edge, Node, upstream
 from reservoir.roles import Duty
 from reservoir.upkeep.compaction import compact_tables
 from reservoir.upkeep.verify import verify
+from reservoir_datavault import writing
 from reservoir_datavault.build import build
 from reservoir_datavault.hashes import hash_key, hashdiff
 from reservoir_datavault.keeping import Keeper
@@ -291,3 +293,16 @@ def test_the_role_builds_a_model_that_is_written_after_it_started(offline_projec
         wait_until(lambda: (head := table.snapshot()) and len(head.files))
 
     assert stored_rows(offline_project) == 3
+
+
+def test_the_columns_of_a_wide_satellite_are_not_merged_again_for_each_other(offline_project, monkeypatch):
+    names = [f"c{number}" for number in range(40)]
+    write_model(offline_project, MODEL.replace("[value]", json.dumps(names)))
+    load_rows(offline_project, "things", [things([1])[0] | dict.fromkeys(names, 7)])
+    passed = []
+    monkeypatch.setattr(writing, "merge", lambda known, new: passed.extend(known) or merge(known, new))
+
+    actions(offline_project)
+
+    assert values(offline_project, "select c39 from sat_state where c0 = 7") == [(7,)]
+    assert len(passed) < 10 * len(names)

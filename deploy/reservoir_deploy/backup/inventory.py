@@ -73,6 +73,11 @@ def is_saved(path: PurePosixPath) -> bool:
     return named and not any(map(is_left_out, lineage))
 
 
+def may_be_link(path: PurePosixPath) -> bool:
+    """Only what lies in a sandbox's own folders. Anywhere else, a role would follow it."""
+    return path.parts[0] == "sandboxes" and len(path.parts) > 3
+
+
 def is_known(path: PurePosixPath) -> bool:
     return str(path) in (*EXPORTED, *MIXED) or is_saved(path) or is_left_out(path)
 

@@ -95,8 +95,8 @@ def _check_items(file: Path, manifest: Manifest) -> None:
     for item in manifest.items:
         path = item.path
         if path.is_relative_to(data):
-            in_sandbox = len(path.parts) > 5 and path.parts[2] == "sandboxes"
-            fits = inventory.is_saved(path.relative_to(data)) and (item.kind != "link" or in_sandbox)
+            inner = path.relative_to(data)
+            fits = inventory.is_saved(inner) and (item.kind != "link" or inventory.may_be_link(inner))
         elif str(path) in (*needed, STREAMS):
             fits = item.kind == "file"
         else:

@@ -100,6 +100,11 @@ def _add_data(writer: Writer, data: Path, scratch: Path) -> list[Path]:
             )
         elif not inventory.is_known(part):
             strange.append(data / part)
+    for path in (item.path for item in writer.items.values() if item.kind == "link"):
+        if path.is_relative_to(top) and not inventory.may_be_link(path.relative_to(top)):
+            raise ReservoirError(
+                f"{data / path.relative_to(top)} is a link, which could not be restored. Put the file in its place."
+            )
     return strange
 
 

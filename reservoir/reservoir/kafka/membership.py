@@ -1,5 +1,6 @@
 """Sharing partitions through a consumer group."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ from reservoir.kafka.cluster import Cluster
 class Membership:
     """Learns which partitions are ours. Its consumer fetches nothing, and its offsets are only advisory."""
 
+    _STRATEGY = "cooperative-sticky"
+
     def __init__(
         self, cluster: Cluster, group: str, timeout: float, assign: Callable[[Mapping[str, set[int]]], None]
     ) -> None:
@@ -20,7 +23,7 @@ class Membership:
             group,
             {
                 "group.protocol": "classic",
-                "partition.assignment.strategy": "cooperative-sticky",
+                "partition.assignment.strategy": self._STRATEGY,
                 "session.timeout.ms": session,
                 "heartbeat.interval.ms": min(500, session // 4),
                 "topic.metadata.refresh.interval.ms": 5000,
@@ -57,6 +60,9 @@ class Membership:
 
     def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.incremental_assign([])
+        self._add(partitions)
+
+    def _add(self, partitions: list[TopicPartition]) -> None:
         for place in partitions:
             self._owned.setdefault(place.topic, set()).add(place.partition)
         self._assign(self._owned)
@@ -66,3 +72,30 @@ class Membership:
             self._owned.get(place.topic, set()).discard(place.partition)
         self._assign(self._owned)
         consumer.incremental_unassign([])
+
+
+class SpreadMembership(Membership):
+    """Each topic is divided among the members, so that a further member relieves whichever topic is busy.
+
+    The sticky assignor would hand it whole topics. The price is that a rebalance takes back every partition.
+    """
+
+    _STRATEGY = "roundrobin"
+    _AFTERMATH = 5.0  # seconds for which a rebalance is put down to a change of topics
+    _changed_at = float("-inf")
+
+    def follow(self, topics: list[str]) -> None:
+        if topics != self._topics:
+            self._changed_at = time.monotonic() if topics and self._topics else float("-inf")
+        super().follow(topics)
+
+    def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.assign([])
+        self._owned = {}
+        self._add(partitions)
+
+    def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """A new topic must not stop all others, so then we go on until we hear what is ours."""
+        if time.monotonic() - self._changed_at > self._AFTERMATH:
+            self._assign({})
+        consumer.unassign()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from reservoir.errors import ReservoirError
-from reservoir.kafka.membership import Membership
+from reservoir.kafka.membership import SpreadMembership
 from reservoir.lineage import Node, record
 from reservoir.meters import metered
 from reservoir.persist.worker import GROUP, Worker
@@ -37,7 +37,7 @@ def persist_forever(
     """Store the topics that `choose` picks from the cluster's, until told to stop. Its load counts as `role`'s."""
     cluster = project.cluster()
     worker = Worker(project, cluster, duty.report)
-    membership = Membership(cluster, GROUP, project.settings.persist.session_timeout, worker.assign)
+    membership = SpreadMembership(cluster, GROUP, project.settings.persist.session_timeout, worker.assign)
     traced: set[str] = set()
     discovered = float("-inf")
     meter = ExitStack()

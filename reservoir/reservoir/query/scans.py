@@ -1,6 +1,7 @@
 """SQL that reads a snapshot's files and its tail, under the stored columns."""
 
 import glob
+import json
 import os
 import re
 import threading
@@ -24,6 +25,7 @@ from reservoir.query.sql import listed, name, text
 REMOTE_FILES = "lake://tables/"
 _IN_USE = 3600  # a cached file that a query took this lately is not evicted
 _REGISTERING = threading.Lock()
+_SCHEMA = "MAP(VARCHAR, STRUCT(name VARCHAR, type VARCHAR, default_value VARCHAR))"
 _CHUNK = 8 * 2**20
 _OUR_PATH = re.compile(r"_period=[\w-]+/\w[\w.-]*")  # another writer's path might lead out of the cache
 
@@ -61,18 +63,17 @@ def parquet_rows(
     root: str, paths: Sequence[str], columns: Columns, numbered: bool, named: bool = False
 ) -> str:
     """With `numbered`, a row without `_offset` takes its number in its file. `named` adds `"file path"`."""
-    schema = listed(
-        f"{text(column)}: {{name: {text(column)}, type: {text(kind)}, default_value: NULL}}"
-        for column, kind in stored_types(columns).items()
-    )
+    kinds = stored_types(columns)
+    fields = {column: {"name": column, "type": kind, "default_value": None} for column, kind in kinds.items()}
     # One string parses much faster than a list of thousands.
+    schema = f"CAST({text(json.dumps(fields))}::JSON AS {_SCHEMA})"
     names = f"string_split({text(chr(1).join(f'{root}/{path}' for path in paths))}, chr(1))"
     hidden = ['"file path"'] * (not named) + ["file_row_number"] * numbered
     star = f"* EXCLUDE ({listed(hidden)})" if hidden else "*"
     star += " REPLACE (coalesce(_offset, file_row_number) AS _offset)" if numbered else ""
     return (
         f"SELECT {star}, split_part(split_part(\"file path\", '/', -2), '=', 2) AS _period "
-        f"FROM read_parquet({names}, schema = MAP {{{schema}}}, hive_partitioning = false, filename = 'file path'"
+        f"FROM read_parquet({names}, schema = {schema}, hive_partitioning = false, filename = 'file path'"
         f"{', file_row_number = true' * numbered})"
     )
 
