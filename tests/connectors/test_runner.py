@@ -242,7 +242,7 @@ def test_a_registry_outage_is_waited_out(orders, registry_url, monkeypatch):
     orders.put("a.csv", numbers(0, 3))
     urls = [f"http://127.0.0.1:{free_port()}"]
     project = open_project(orders.project.root)
-    monkeypatch.setattr(project, "registry_url", lambda: urls[-1])
+    monkeypatch.setattr(project, "_registry_urls", lambda: urls[-1:])
     with connect_role(project) as problems:
         assert "registry" in wait_until(lambda: problems.get("connector orders"))
         urls.append(registry_url)

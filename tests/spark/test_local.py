@@ -53,6 +53,7 @@ def test_local_spark_is_quiet_keeps_to_loopback_outlives_ctrl_c_leaves_no_files_
 ):
     load_rows(offline_project, "t", [{"n": 1}, {"n": 2}])
     offline_project.sql("from t", committed=True)
+    offline_project.state.folder()  # its first use marks its format
     before = set(offline_project.root.rglob("*"))
     began = tmp_path / "began"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
