@@ -151,7 +151,7 @@ def open_project(path: str | os.PathLike[str] = ".") -> Project:
     if (root / "data" / RESTORING).exists():
         raise ReservoirError(
             f"A restore into {root} has not finished, so connectors could repeat records. Wait for it, or run "
-            "`reservoir restore FILE --yes` again."
+            "the same `reservoir restore` again, with --yes."
         )
     return Project(root, settings_in(root))
 

@@ -24,6 +24,7 @@ from reservoir.project import open_project
 from reservoir_deploy.backup import inventory, restoring
 from reservoir_deploy.backup.restoring import restore
 from reservoir_deploy.backup.saving import back_up
+from reservoir_deploy.scaffold import init_project
 from reservoir_deploy.status import SUPERVISOR
 from reservoir_imp.comments import add_comment, list_comments
 from reservoir_imp.stages.indexing import index_all, index_folder
@@ -202,6 +203,8 @@ def test_a_restore_that_stops_holds_the_project_until_it_is_repeated(project, fi
 
     with pytest.raises(ReservoirError, match="has not finished"):
         open_project(tmp_path / "new")
+    with pytest.raises(ReservoirError, match="has not finished"):
+        restore(tmp_path / "new", file, only="kafka")
     assert restore(tmp_path / "new", file, overwrite=True).done
     assert len(list_users(open_project(tmp_path / "new"))) == 1
 
@@ -226,6 +229,8 @@ def test_a_backup_that_fails_leaves_the_last_one_and_replaces_nothing_else(proje
     ]:
         with pytest.raises(ReservoirError, match=told):
             back_up(project, target)
+    with pytest.raises(ReservoirError, match=f"is a backup of project {project.name}"):
+        back_up(init_project(tmp_path / "other"), file)
     with pytest.raises(ReservoirError, match="Cannot include"):
         back_up(project, file, [Path("../thesis.txt")])
 

@@ -10,6 +10,8 @@ from contextlib import closing
 import pytest
 
 from connectors_support import Connector, messages, numbers
+from reservoir.access.principal import OWNER
+from reservoir.access.users import add_user, list_users
 from reservoir.project import open_project
 from reservoir.upkeep.deleting import delete_rows
 from reservoir.upkeep.verify import verify
@@ -143,15 +145,19 @@ def test_a_cluster_that_survived_is_kept_and_rows_since_the_backup_pause_their_s
     assert shop.persist() == list(range(25))
 
     shop.lose_kafka()
-    restored = shop.restore()
+    add_user(shop.project, OWNER, "ada")
+    restored = restore(shop.project.root, shop.file, only="kafka")
 
     assert (restored.paused, shop.target()) == (["newer", "orders"], "paused")
+    assert [user.name for user in list_users(open_project(shop.project.root))] == ["ada"]
+    assert restored.set_aside is None
     assert [(one.partition(), one.value()) for one in messages(shop.project, changelog)] == [(1, b"2")]
     assert "15 rows were stored after the backup" in restored.notes[1]
     *_, table, _, where = shlex.split(re.search("`(reservoir table delete .*?)`", restored.notes[1])[1])
-    delete_rows(shop.project, table, where, accept=True)
     shop.source.drain()
-    assert shop.persist() == list(range(25))
+    assert shop.persist() == sorted([*range(25), *range(10, 25)])
+    delete_rows(shop.project, table, where, accept=True)  # even so late, it takes only the repeats
+    assert stored(shop.project, table, committed=True) == list(range(25))
 
 
 def test_a_source_whose_rows_the_lake_lacks_starts_afresh(shop):

@@ -160,8 +160,8 @@ def test_a_store_moves_there_and_back_and_never_starts_empty(offline_project, da
     with pytest.raises(ReservoirError, match=r"are in .*state\.db\. To move them"):
         list_users(project)
     back_up(project, file)
-    assert not restore(project.root, file, only_store=True).done
-    assert restore(project.root, file, only_store=True, overwrite=True).done
+    assert not restore(project.root, file, only="store").done
+    assert restore(project.root, file, only="store", overwrite=True).done
     assert principal_of(project, token).name == "ada"
     history.note(project, "j", "two")
     back_up(project, file)
@@ -170,7 +170,7 @@ def test_a_store_moves_there_and_back_and_never_starts_empty(offline_project, da
         list_users(with_store(project, postgres.admin.url))
     with pytest.raises(ReservoirError, match=r"`store\.url` is not set"):
         list_users(project := with_store(project, None))
-    assert restore(project.root, file, only_store=True).done
+    assert restore(project.root, file, only="store").done
     assert (names(project), len(all_edges(project))) == (["ada"], 1)
     with reading(project) as connection:
         assert connection.scalars(select(job_logs.c.text).order_by("id")).all() == ["one\0", "two"]

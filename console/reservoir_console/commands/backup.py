@@ -1,6 +1,7 @@
 """`reservoir backup` and `restore`."""
 
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -10,6 +11,7 @@ from reservoir_console.options import json_option, with_project, yes_option
 from reservoir_console.output import print_json, printable, progress_bar
 
 _SHOWN = 40
+_PARTS = {None: "", "store": "the store of ", "kafka": "what Kafka lacked of "}
 
 
 @click.command()
@@ -43,7 +45,9 @@ def backup(project: Project, file: Path, include: tuple[Path, ...], as_json: boo
 @click.argument("file", type=at_home)
 @click.option("--keep-settings", is_flag=True, help="Use this folder's reservoir.toml, and not the backup's.")
 @click.option(
-    "--only", type=click.Choice(["store"]), help="Restore just this, as when `store.url` has changed."
+    "--only",
+    type=click.Choice(["store", "kafka"]),
+    help="Restore just this, as when `store.url` has changed or the broker's data is lost.",
 )
 @click.option(
     "--project", "folder", type=Path, metavar="DIR", help="The project's folder. It may be missing."
@@ -56,7 +60,7 @@ def restore(
     folder: Path | None,
     file: Path,
     keep_settings: bool,
-    only: str | None,
+    only: Literal["store", "kafka"] | None,
     yes: bool,
     as_json: bool,
 ) -> None:
@@ -69,14 +73,16 @@ def restore(
             file,
             overwrite=yes,
             keep_settings=keep_settings,
-            only_store=bool(only),
+            only=only,
             advance=lambda size: update(advance=size),
         )
     which = printable(f"{result.project} as of {result.created:%Y-%m-%d %H:%M:%S} UTC")
     if as_json:
         print_json(result)
     elif result.done:
-        print(f"Restored {'the store of ' if only else ''}{which}. Start it with `reservoir up`.")
+        print(f"Restored {_PARTS[only]}{which}. Start it with `reservoir up`.")
+        if only != "kafka":
+            print("Users, tokens and grants are as they were then, so repeat any revocation since.")
         if result.set_aside:
             print(f"The files that it replaced are in {result.set_aside}.")
         for text in result.notes:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import msgspec
 
@@ -47,13 +48,13 @@ def restore(
     *,
     overwrite: bool = False,
     keep_settings: bool = False,
-    only_store: bool = False,
+    only: Literal["store", "kafka"] | None = None,
     advance: Advance = lambda size: None,
 ) -> Restored:
     """Without `overwrite`, nothing is done if anything would be replaced. A restore that stops can be repeated."""
     manifest = archive.read_manifest(file)
     _check_items(file, manifest)
-    if (keep_settings or only_store) and not (root / SETTINGS_FILE).is_file():
+    if (keep_settings or only) and not (root / SETTINGS_FILE).is_file():
         raise ReservoirError(f"{root} has no {SETTINGS_FILE} to keep. Restore all of the backup instead.")
     root.mkdir(parents=True, exist_ok=True)
     check_data_folder(root / "data")
@@ -62,31 +63,41 @@ def restore(
         migrate_file(staging / STORE)
         if keep_settings:
             shutil.copyfile(root / SETTINGS_FILE, staging / PROJECT / SETTINGS_FILE)
-        project = open_project(root) if only_store else Project(root, settings_in(staging / PROJECT))
-        heads = [] if only_store else list(lake_heads(project))
-        streams = None if only_store else _streams(project, file, staging / STREAMS, heads)
-        placing = None if only_store else Placing(staging / PROJECT, root)
-        stored, is_damaged = _in_store(project)
+        project = _as_it_is(root, only) if only else Project(root, settings_in(staging / PROJECT))
+        heads = [] if only == "store" else list(lake_heads(project))
+        streams = None if only == "store" else _streams(project, file, staging / STREAMS, heads)
+        placing = None if only else Placing(staging / PROJECT, root)
+        stored, is_damaged = ([], False) if only == "kafka" else _in_store(project)
         files = [ascii(str(path))[1:-1] for path in placing.replaced] if placing else []
         result = Restored(manifest.project, manifest.created, [*files, *stored])
         if result.replaces and not overwrite:
             return result
         aside = root / "data" / "replaced" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        jobs = jobs_beyond(project, heads, manifest.created) if placing else set()
+        if only != "store":
+            replace_file(root / "data" / RESTORING, (only or "").encode())
         if placing:
-            jobs = jobs_beyond(project, heads, manifest.created)
-            replace_file(root / "data" / RESTORING, b"")
             result.notes += _close_jobs(project, jobs)
             placing.place(aside)
         if stored and (local := root / "data" / FILE).exists():
             (aside / "data").mkdir(parents=True, exist_ok=True)
             (shutil.move if is_damaged else shutil.copy)(local, aside / "data" / FILE)
-        import_store(project, staging / STORE)
+        if only != "kafka":
+            import_store(project, staging / STORE)
         if streams:
             result.paused = restore_streams(project, streams, heads, lock, result.notes)
         (root / "data" / RESTORING).unlink(missing_ok=True)
         sync_folder(root / "data")
     result.done, result.set_aside = True, str(aside) if aside.exists() else None
     return result
+
+
+def _as_it_is(root: Path, only: str) -> Project:
+    """A restore of one part may finish an interrupted one of that part, but no other."""
+    marker = root / "data" / RESTORING
+    if marker.exists() and marker.read_text() == only:
+        return Project(root, settings_in(root))
+    return open_project(root)
 
 
 def _check_items(file: Path, manifest: Manifest) -> None:

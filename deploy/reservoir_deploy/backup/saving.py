@@ -32,11 +32,11 @@ class Saved(msgspec.Struct, frozen=True):
 def back_up(
     project: Project, file: Path, include: Iterable[Path] = (), advance: Advance = lambda size: None
 ) -> Saved:
-    """`include` names further files and folders of the project. An earlier backup at `file` is replaced."""
+    """`include` names further files and folders of the project. Its earlier backup at `file` is replaced."""
     file, data = file.resolve(), project.state.folder()
     own = sorted({path for pattern in inventory.PROJECT_FILES for path in project.root.glob(pattern)})
     own += [_included(project, path) for path in include]
-    _check_target(file, [data, *own])
+    _check_target(file, project.name, [data, *own])
     notes: list[str] = []
     lake = Path(project.lake_uri())
 
@@ -72,7 +72,7 @@ def _included(project: Project, given: Path) -> Path:
     return path
 
 
-def _check_target(file: Path, saved: list[Path]) -> None:
+def _check_target(file: Path, project: str, saved: list[Path]) -> None:
     if not file.parent.is_dir():
         raise ReservoirError(f"There is no folder {file.parent}. Create it, or name another file.")
     if inside := next((path for path in saved if file.is_relative_to(path.resolve())), None):
@@ -81,11 +81,15 @@ def _check_target(file: Path, saved: list[Path]) -> None:
         )
     if file.exists():
         try:
-            archive.read_manifest(file)
+            owner = archive.read_manifest(file).project
         except (ReservoirError, IsADirectoryError):
             raise ReservoirError(
                 f"{file} exists, and is not a backup to replace. Name another file."
             ) from None
+        if owner != project:
+            raise ReservoirError(
+                f"{file} is a backup of project {owner}, not of {project}. Name another file."
+            )
 
 
 def _add_data(writer: Writer, data: Path, scratch: Path) -> list[Path]:

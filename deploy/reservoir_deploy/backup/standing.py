@@ -116,5 +116,7 @@ def _surplus(project: Project, head: Snapshot, saved: SavedTopic | None) -> _Sur
         where = f"_epoch >= {saved.epochs if saved else 0}"
     if not len(head.files):
         return None
+    # What the source sends again comes in a later epoch, and must stay even if the user deletes only afterwards.
+    where = f"_epoch < {len(head.facts.topic_ids)} and ({where})"
     counted = project.sql(f"select count(*) from {name(head.name)} where {where}", committed=True)
     return _Surplus(head.name, rows, where) if (rows := counted[0][0].as_py()) else None
