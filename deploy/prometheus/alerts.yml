@@ -50,6 +50,14 @@ groups:
     annotations:
       summary: Job {{ $labels.job_name }} has been due for {{ $value | humanizeDuration }}, and no run has succeeded.
       description: See `reservoir job status NAME`, then run it with `reservoir job run NAME`.
+  - alert: StreamFailing
+    expr: reservoir_job_stream_failing > 0
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: Streaming job {{ $labels.job_name }} is failing, so its outputs stand still.
+      description: See `reservoir job logs NAME`.
   - alert: RoleDown
     expr: reservoir_role_up < 1
     for: 2m

@@ -22,6 +22,7 @@ from reservoir_deploy.monitoring import metrics as m
 from reservoir_deploy.monitoring.alerts import alerts
 from reservoir_deploy.monitoring.look import Look
 from reservoir_deploy.monitoring.parts import roles
+from reservoir_deploy.status import SUPERVISOR, Problem, Status, publish
 from schedules_support import load_rows, make_job, write_job
 from support import free_port, unique, wait_until
 from topics import Feed
@@ -240,6 +241,21 @@ def test_a_job_that_tables_set_off_is_missed_only_while_it_owes_a_good_run(offli
     launch(project, job, timetable.take())
     timetable.done(failed=False)
     assert missed(project, DAY) is None
+
+
+@pytest.mark.parametrize("part", ["live", "live, worker 2"])
+def test_a_stream_is_failing_for_as_long_as_the_scheduler_says_so(offline_project, part):
+    project = offline_project
+    write_job(project, "live", "when: {streaming: {workers: 2}}\nsteps: {a: {sql: from t, into: out}}")
+    with ExitStack() as alive, project.state.announce(SUPERVISOR, "1"):
+        for state in ("failed", "running"):
+            open_run(project, report_of(Run("live", 0, Occasion(), datetime.now(UTC), {}, state)), alive)
+        publish(project.state, Status("running", 1, problems=[Problem("jobs", part, "Step a failed.")]))
+        assert "Step a failed" in Scrape(project, "jobs").alerts["StreamFailing", "live"]
+
+        publish(project.state, Status("running", 1))
+        scrape = Scrape(project, "jobs", later=DAY)
+        assert (scrape.alerts, scrape[m.JOB_FAILING, "live"]) == ({}, 0)
 
 
 def test_a_part_that_hangs_is_left_behind_and_not_begun_again(offline_project, monkeypatch):

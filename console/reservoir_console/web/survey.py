@@ -60,7 +60,7 @@ _METER = Meter()
 _LINEAGE = Poller(lambda project: lineage_graph(project, OWNER))
 _JOBS = Poller(summaries)
 _ALERTS = Poller(alerts, seconds=10)
-_FAILURES_TOO = ("RoleDown", "ConnectorFailing")  # alerts that would say the same again
+_FAILURES_TOO = ("RoleDown", "ConnectorFailing", "StreamFailing")  # alerts that would say the same again
 _TRAFFIC = Poller(
     lambda project: _METER.read(project, {one.topic: one.name for one in TABLES(project) if one.topic})
 )

@@ -95,7 +95,14 @@ RETAINED_WAL_LIMIT = _metric(
 
 # Prometheus keeps the label `job` for itself.
 JOB_RUNNING = _metric("job_running", "job_name", "1 if its last run is going on, else 0")
-JOB_FAILING = _metric("job_failing", "job_name", "1 if its file is broken or its last run to end failed")
+JOB_FAILING = _metric(
+    "job_failing",
+    "job_name",
+    "1 if its file is broken, its last batch run to end failed, or its stream is failing",
+)
+STREAM_FAILING = _metric(
+    "job_stream_failing", "job_name", "1 if a streaming job's worker fails, or waits for a server, else 0"
+)
 JOB_RUNS = _metric("job_runs_total", "job_name", "The number of its last run")
 JOB_DURATION = _metric(
     "job_last_run_duration_seconds", "job_name", "How long its last run took, or has taken"

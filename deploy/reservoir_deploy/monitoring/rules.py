@@ -89,6 +89,14 @@ RULES = (
         "See `reservoir job status NAME`, then run it with `reservoir job run NAME`.",
     ),
     Rule(
+        "StreamFailing",
+        m.STREAM_FAILING,
+        ">",
+        0,
+        "Streaming job {job_name} is failing, so its outputs stand still.",
+        "See `reservoir job logs NAME`.",
+    ),
+    Rule(
         "RoleDown",
         m.ROLE_UP,
         "<",

@@ -13,6 +13,7 @@ from reservoir.jobs.overview import sound_job
 from reservoir.jobs.runs import Occasion
 from reservoir.jobs.schedules.agenda import Agenda, stored_agenda
 from reservoir.jobs.schedules.calendar import times_after
+from reservoir.jobs.schedules.keepers import worker_part
 from reservoir.jobs.when import Cron
 from reservoir_deploy.monitoring import metrics as m
 from reservoir_deploy.monitoring.look import Look
@@ -62,6 +63,12 @@ def _schedule(look: Look, path: Path, runs: Sequence[RunReport]) -> Iterator[Sam
         if any(run.why != Occasion().why for run in runs):
             cause = f"Its schedule is paused, as its file is broken: {error}"
             yield m.OVERDUE(max(0, look.now - path.stat().st_mtime), name, cause=cause)
+        return
+    if when.streaming:  # its runs never succeed, so only the scheduler knows whether it has recovered
+        parts = [name, *(worker_part(name, number) for number in range(1, when.workers))]
+        problem = next(filter(None, (look.problem("jobs", part) for part in parts)), "")
+        yield m.JOB_FAILING(bool(problem), name)
+        yield m.STREAM_FAILING(bool(problem), name, cause=problem)
         return
     yield m.JOB_FAILING(failed is not None, name)
     if not (when.trigger and (agenda := stored_agenda(look.project, name, str(when)))):

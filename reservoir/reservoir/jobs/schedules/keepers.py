@@ -28,6 +28,11 @@ def pause_after(failures: int) -> float:
     return min(0.25 * 2.0 ** min(failures - 1, 8), 30.0)
 
 
+def worker_part(job: str, number: int) -> str:
+    """The name under which the problem of a streaming job's further worker is reported."""
+    return f"{job}, worker {number + 1}"
+
+
 @dataclass
 class Shared:
     project: Project
@@ -54,7 +59,7 @@ class Keeper:
         self._before = before.threads if before else []
         duties: dict[str, Callable[[str], None]] = {job.name: self._keep_schedule} if job.when.trigger else {}
         if job.when.streaming:
-            parts = (f"{job.name}, worker {number + 1}" for number in range(1, job.when.workers))
+            parts = (worker_part(job.name, number) for number in range(1, job.when.workers))
             duties = dict.fromkeys([job.name, *parts], self._keep_worker)
         own = [threading.Thread(target=partial(self._keep, *each), daemon=True) for each in duties.items()]
         self.threads: list[threading.Thread] = [*own, *filter(threading.Thread.is_alive, self._before)]
