@@ -45,7 +45,8 @@ def run_alone(project: Project, name: str) -> NoReturn:
 def _run(project: Project, name: str, told: threading.Event) -> None:
     role, stack = _runnable(project, name), project.settings.stack
     os.chdir(project.root)
-    index = take_index(project, name)
+    index, _ = take_index(project, name)  # ours until the process ends
+    log_to(logging.StreamHandler(), stack.log_format, name, index)
     listener = address = health = None
     if role.port:
         host = role.host(project)
@@ -60,16 +61,17 @@ def _run(project: Project, name: str, told: threading.Event) -> None:
         answer_probes(probes, lambda: presence.is_ready and not told.is_set())
     duty = Duty(index, listener=listener, ready=presence.ready, report=presence.report)
     threading.Thread(target=_stop_when_told, args=(told, presence, duty), daemon=True).start()
+    moved = threading.Event()
     forget_dead_copies(project.state, name)
     with project.state.announce(COPY, own.label):
         try:
             presence.begin()
             if _await_others(project, role, duty):
-                _follow_broker(project, role, duty)
+                _follow_broker(project, role, told, moved)
                 perform(name, role, project, duty, presence.stand_by)
         finally:
             presence.leave()
-        if not told.is_set():
+        if moved.is_set() or not told.is_set():
             raise ReservoirError(f"{name} has ended without being told to. Start it again.")
         presence.end()
     forget_dead_copies(project.state, name)
@@ -188,14 +190,15 @@ def _require(project: Project, name: str) -> None:
             raise Unavailable(f"No copy of it is ready. Start one with `reservoir run {name}`.")
 
 
-def _follow_broker(project: Project, role: Role, duty: Duty) -> None:
+def _follow_broker(project: Project, role: Role, told: threading.Event, moved: threading.Event) -> None:
     """Kafka's clients keep their first address, so the copy ends if the local broker comes back at another."""
 
     def watch(first: str | None) -> None:
-        while not duty.stop.wait(2):
+        while not told.wait(2):
             if (now := project.state.address(KAFKA)) not in (None, first):
                 logging.error("The local broker has moved from %s to %s", first, now)
-                duty.stop.set()
+                moved.set()
+                told.set()  # so that it turns unready, and is cut off if it waits for the old address
 
     if project.settings.local_broker and KAFKA in role.after:
         threading.Thread(target=watch, args=[project.state.address(KAFKA)], daemon=True).start()

@@ -74,7 +74,8 @@ def forget_dead_copies(state: LocalState, role: str | None = None) -> None:
 def read_status(state: LocalState) -> Status:
     """Of all that `up` or `run` has started. While anything runs, a role whose last copy has died shows too."""
     status, labels, copies = read_supervised(state), state.addresses(COPY), _copies(state)
-    labels += state.addresses(COPY)  # so that one which starts or stops just now does not look dead
+    # One that starts just now is not dead. Nor is it shown, since the file may be that of the one before it.
+    starting = {label.rpartition(".")[0] for label in state.addresses(COPY)}
     shown = [copy for label, copy in copies.items() if label in labels]
     states = {copy.roles[0].state for copy in shown}
     if not status.pid:
@@ -83,7 +84,7 @@ def read_status(state: LocalState) -> Status:
         status = Status(
             "running" if "running" in states else "starting" if "starting" in states else "stopping"
         )
-    living = {role.name for each in (status, *shown) for role in each.roles}
+    living = starting | {role.name for each in (status, *shown) for role in each.roles}
     last = {copy.roles[0].name: copy.roles[0] for copy in copies.values()}
     shown += [_dead(role) for name, role in last.items() if name not in living and status.state == "running"]
     roles = [role for each in (status, *shown) for role in each.roles]

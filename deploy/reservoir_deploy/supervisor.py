@@ -5,6 +5,7 @@ import graphlib
 import logging.handlers
 import os
 import signal
+import socket
 import sys
 import time
 from collections import Counter
@@ -25,7 +26,7 @@ from reservoir_deploy.ports import address_of, listen_as_before
 from reservoir_deploy.scaling.scaler import Scaler
 from reservoir_deploy.services import KafkaService, RoleService, Service, log
 from reservoir_deploy.status import KAFKA, START_LIMIT, SUPERVISOR, Status, publish
-from reservoir_deploy.worker import load_role
+from reservoir_deploy.worker import load_role, take_index
 
 Phase = Literal["starting", "running", "stopping"]
 
@@ -54,6 +55,7 @@ class _Supervisor:
         self._project, self._lock, self._held = project, lock, held
         self._only = None if only is None else list(only)
         self._services: list[Service] = []
+        self._index_locks: dict[Service, int] = {}  # ours, so that an index outlasts a restart
         self._published: Status | None = None
         self._stopping = self._hurry = False
         signal.signal(signal.SIGTERM, self._on_signal)
@@ -94,6 +96,8 @@ class _Supervisor:
             time.sleep(0.02)
         for service in reversed(self._services):
             service.kill()
+        for lock in self._index_locks.values():
+            os.close(lock)
         log.info("Stopped")
 
     def _enlist(self) -> None:
@@ -119,8 +123,13 @@ class _Supervisor:
             listener = listen_as_before(project.state, name, role.port(project), role.host(project))
             self._held.enter_context(listener)
             self._held.enter_context(project.state.announce(name, address_of(listener)))
-        for index in range(copies):
-            self._services.append(RoleService(project, name, index, role.after, self._lock, listener))
+        self._services += [self._new_copy(name, role.after, listener) for _ in range(copies)]
+
+    def _new_copy(self, name: str, after: Sequence[str], listener: socket.socket | None) -> Service:
+        index, lock = take_index(self._project, name)
+        copy = RoleService(self._project, name, index, after, self._lock, listener)
+        self._index_locks[copy] = lock
+        return copy
 
     def _resize(self, name: str, count: int) -> None:
         """The newest copies leave first. Added ones get no listener, so that none leaves a caller behind."""
@@ -128,15 +137,15 @@ class _Supervisor:
         for copy in copies[count:]:
             copy.is_leaving = True
         after = self._services.index(copies[-1]) + 1
-        for index in reversed(range(len(copies), count)):
-            added = RoleService(self._project, name, index, copies[0].after, self._lock, None)
+        for place in range(after, after + count - len(copies)):
+            added = self._new_copy(name, copies[0].after, None)
             added.is_added = True
-            self._services.insert(after, added)
+            self._services.insert(place, added)
 
     def _step(self, phase: Phase, pause: float) -> None:
-        self._services = [
-            each for each in self._services if not (each.is_leaving and each.state == "stopped")
-        ]
+        for gone in [each for each in self._services if each.is_leaving and each.state == "stopped"]:
+            self._services.remove(gone)
+            os.close(self._index_locks.pop(gone))
         for service in self._services:
             if service.is_leaving:
                 service.step_down()

@@ -56,15 +56,14 @@ def load_role(name: str) -> Role:
     return role
 
 
-def take_index(project: Project, role: str, least: int = 0) -> int:
-    """The lowest that no living copy has. It is this process's until it ends, and its log lines carry it."""
+def take_index(project: Project, role: str) -> tuple[int, int]:
+    """The lowest that no living copy has, and the descriptor that keeps it ours until it is closed."""
     folder = project.state.folder("run", "copies")
-    for index in itertools.count(least):
+    for index in itertools.count():
         if try_lock(lock := os.open(folder / f"{role}.{index}.lock", os.O_RDWR | os.O_CREAT, 0o600)):
             break
         os.close(lock)
-    log_to(logging.StreamHandler(), project.settings.stack.log_format, role, index)
-    return index
+    return index, lock
 
 
 def exit_status(role: str, run: Callable[[], None], refuse: Callable[[str], None] = lambda why: None) -> int:
@@ -94,8 +93,9 @@ def work(orders: Orders) -> int:
         if channel.recv(1):
             stop = stop_on_signals(threading.Event())
             project = open_project(Path(orders.root))
+            log_to(logging.StreamHandler(), project.settings.stack.log_format, orders.role, orders.index)
             duty = Duty(
-                index=take_index(project, orders.role, orders.index),
+                index=orders.index,
                 stop=stop,
                 listener=None if orders.listener is None else socket.socket(fileno=orders.listener),
                 ready=lambda: send(Message("ready")),

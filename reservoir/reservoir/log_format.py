@@ -30,7 +30,7 @@ class _Unrepeated(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._said: set[str] = set()
+        self._said: set[tuple[object, ...]] = set()
         self._since = 0.0
 
     def filter(self, record: logging.LogRecord) -> bool:
@@ -38,7 +38,11 @@ class _Unrepeated(logging.Filter):
             return True
         if abs(record.created - self._since) > 30:
             self._said, self._since = set(), record.created
-        is_new = (gist := re.sub(r" \(after \d+ms .*", "", record.getMessage())) not in self._said
+        try:
+            text = re.sub(r" \(after \d+ms .*", "", record.getMessage())
+        except (TypeError, ValueError):  # the handler reports a malformed call; a filter would raise into it
+            return True
+        is_new = (gist := (record.levelno, text, repr((record.exc_info or ())[1:2]))) not in self._said
         self._said.add(gist)
         return is_new
 

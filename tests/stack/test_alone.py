@@ -102,8 +102,10 @@ def test_copies_of_run_and_of_up_get_along_and_down_stops_only_its_own(project, 
     assert "goes on: chief" in run_cli(project.root, "down").stderr
 
     wait_until(lambda: "1 leads" in events(project))
+    start("web").until("running")
     assert stack.start(project, ["web"])
-    assert [role.name for role in stack.status(project).roles] == ["web", "chief"]
+    copies = [(role.label, bool(role.host)) for role in stack.status(project).roles]
+    assert copies == [("web.1", False), ("chief.1", True), ("web.0", True)]
 
 
 def test_down_signals_no_pid_of_another_namespace(project):

@@ -1,7 +1,9 @@
+import logging
 import random
 import sys
 from pathlib import Path
 
+from reservoir.log_format import _Unrepeated
 from reservoir_deploy.child import Child
 from reservoir_deploy.keeper import LOG_LIMIT
 from reservoir_deploy.logs import log_file, read_logs
@@ -38,3 +40,19 @@ def test_following_shows_each_line_once_however_writes_and_renames_fall(project,
     following = read_logs(project.state, None, 10, follow=True)
 
     assert [next(following)[1] for _ in lines] == lines
+
+
+def test_only_true_repeats_of_a_kafka_clients_line_are_left_out():
+    def passes(text, error=None, at=100, name="aiokafka.consumer", args=()):
+        fields = {"name": name, "msg": text, "args": args, "exc_info": error and (type(error), error, None)}
+        return unrepeated.filter(logging.makeLogRecord(fields | {"created": at}))
+
+    unrepeated = _Unrepeated()
+    assert passes("Refused (after 0ms in state CONNECT)")
+    assert not passes("Refused (after 7ms in state CONNECT, 3 identical error(s) suppressed)")
+    assert passes("Fetching failed", KeyError("a"))
+    assert not passes("Fetching failed", KeyError("a"))
+    assert passes("Fetching failed", OSError("another cause"))
+    assert passes("%d records", args=("no number",))
+    assert [passes("Ours", name="reservoir.persist") for _ in range(2)] == [True, True]
+    assert passes("Refused (after 0ms in state CONNECT)", at=131)

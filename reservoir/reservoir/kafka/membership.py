@@ -1,12 +1,21 @@
 """Sharing partitions through a consumer group."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from reservoir.kafka.cluster import Cluster
+
+_REMEDIES = {
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Workers of another version are in it. Stop or upgrade them.",
+    KafkaError.INVALID_SESSION_TIMEOUT: "Set `persist.session_timeout` to what the broker allows.",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "Grant our Kafka user READ on that group.",
+    KafkaError.GROUP_MAX_SIZE_REACHED: "Run fewer workers, or raise the broker's `group.max.size`.",
+}
+log = logging.getLogger(__name__)
 
 
 class Membership:
@@ -29,6 +38,8 @@ class Membership:
                 "topic.metadata.refresh.interval.ms": 5000,
             },
         )
+        self.refusal: str | None = None  # why Kafka keeps us out of the group. The client goes on trying
+        self._group = cluster.own_name(group)
         self._assign = assign
         self._topics: list[str] = []
         self._owned: dict[str, set[int]] = {}
@@ -41,11 +52,18 @@ class Membership:
             self._consumer.subscribe(topics, on_assign=self._gain, on_revoke=self._lose, on_lost=self._lose)
         else:
             self._consumer.unsubscribe()
+            self._owned = {}
+            self._add([])  # within a rebalance, no callback would follow
         self._topics = topics
 
     def poll(self) -> None:
         with suppress(KafkaException):
-            self._consumer.poll(0)
+            event = self._consumer.poll(0)
+            if event is not None and (error := event.error()) and (remedy := _REMEDIES.get(error.code())):
+                refusal = f"Kafka keeps this worker out of group {self._group}: {error.str()}. {remedy}"
+                if not self.refusal:
+                    log.warning("%s", refusal)
+                self.refusal = refusal
 
     def advise(self, topic: str, positions: Mapping[int, int | None]) -> None:
         """Show positions to the tools that watch a group's lag, unless this very mapping was shown last."""
@@ -63,6 +81,7 @@ class Membership:
         self._add(partitions)
 
     def _add(self, partitions: list[TopicPartition]) -> None:
+        self.refusal = None
         for place in partitions:
             self._owned.setdefault(place.topic, set()).add(place.partition)
         self._assign(self._owned)
@@ -95,7 +114,10 @@ class SpreadMembership(Membership):
         self._add(partitions)
 
     def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        """A new topic must not stop all others, so then we go on until we hear what is ours."""
+        """A new topic must not stop all others, so then we go on until we hear what is ours.
+
+        Two may then read one partition for a moment. The table takes only one's commit, and the other reads again.
+        """
         if time.monotonic() - self._changed_at > self._AFTERMATH:
             self._assign({})
         consumer.unassign()

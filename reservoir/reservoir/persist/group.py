@@ -49,7 +49,7 @@ def persist_forever(
             if time.monotonic() - discovered >= DISCOVERY_INTERVAL:
                 try:
                     membership.follow(choose(cluster.topic_names()))
-                    duty.report("Kafka", None)
+                    duty.report("Kafka", membership.refusal)
                 except ReservoirError as error:
                     duty.report("Kafka", str(error))
                 discovered = time.monotonic()

@@ -95,6 +95,8 @@ class Worker:
         if not self._source or self._source.topic != topic:
             self._source = Source(self._context.project, topic, self._flow.table)
         if not (partitions := self._share(topic, assigned)):
+            if self._membership and self._membership.refusal:
+                raise Unavailable(self._membership.refusal)
             self._patience.all_is_well()
             self._stop.wait(0.05)
             return False
