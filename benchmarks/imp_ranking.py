@@ -13,7 +13,7 @@ import click
 import tantivy
 
 from benchmarks.clients import run_reservoir
-from benchmarks.options import output_option, save, size_option
+from benchmarks.options import data_option, output_option, save, size_option
 from benchmarks.scratch import stopped_project
 from reservoir.errors import ReservoirError
 from reservoir.progress import note
@@ -114,13 +114,7 @@ def by_file(project: Project) -> Ranker:
 
 
 @click.command()
-@click.option(
-    "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    envvar="RESERVOIR_TEST_DATA",
-    required=True,
-    help="The folder that holds `cranfield` and `spider`. Default: RESERVOIR_TEST_DATA.",
-)
+@data_option
 @click.option("--model/--no-model", default=True, show_default=True, help="Also run with the neural model.")
 @size_option("--queries", 500, "The most queries of each task.")
 @output_option

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from benchmarks.options import output_option, save, size_option
+from benchmarks.options import data_option, output_option, save, size_option
 from benchmarks.scratch import stopped_project
 from reservoir.errors import ReservoirError
 from reservoir.loading import find_inputs, load
@@ -79,13 +79,7 @@ def read_collections(data: Path) -> Collections:
 
 
 @click.command()
-@click.option(
-    "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    envvar="RESERVOIR_TEST_DATA",
-    required=True,
-    help="The folder that holds `spider` and `cranfield`. Default: RESERVOIR_TEST_DATA.",
-)
+@data_option
 @click.option("--form", "forms", type=click.Choice(list(FORMS)), multiple=True, help="Default: all.")
 @click.option("--model/--no-model", default=True, show_default=True, help="Also run with the neural model.")
 @size_option("--documents", 1400, "The most questions, and the most abstracts.")

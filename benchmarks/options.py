@@ -28,6 +28,13 @@ def size_option(name: str, default: int, meaning: str) -> Callable[[F], F]:
     return click.option(name, type=click.IntRange(min=1), default=default, show_default=True, help=meaning)
 
 
+data_option = click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="RESERVOIR_TEST_DATA",
+    required=True,
+    help="The folder that holds `cranfield` and `spider`. Default: RESERVOIR_TEST_DATA.",
+)
 keep_option = click.option(
     "--keep", type=Path, metavar="DIR", help="Keep the project and its filled topics here, for reuse."
 )

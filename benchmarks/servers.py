@@ -114,13 +114,6 @@ class Hdfs(Servers):
         self.kill_namenode()
         self.start_namenode()
 
-    def restart_datanode(self) -> None:
-        """`kill -9` it, start it on the same ports, and return when it has reported its blocks."""
-        self._kill("datanode")
-        reports = self._block_reports()
-        self._java("datanode", _DATA_NODE)
-        self._wait_until(lambda: self._block_reports() > reports and self._operational())
-
     def metrics(self, name: str) -> Any:
         """One of the name node's JMX beans, such as `NameNodeActivity`."""
         return self.get("/jmx", qry=f"Hadoop:service=NameNode,name={name}")["beans"][0]

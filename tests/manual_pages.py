@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 # A reader takes seconds between two commands. These change nothing, so they are repeated until the stack has caught up.
-_LOOKS = re.compile(r"reservoir (query|connect status|table rejects) |cat [^>]*$")
+_LOOKS = re.compile(r"reservoir (query|connect status|table rejects)\s|cat [^>]*$")
 
 
 def label(page):
@@ -128,7 +128,7 @@ class Reader:
             return bool(done.returncode) == may_fail and shows(step.output or "", done.stdout)
 
         try:
-            assert wait_until(agrees) if _LOOKS.match(step.script) else agrees()
+            assert wait_until(agrees, timeout=240) if _LOOKS.match(step.script) else agrees()
         except BaseException as error:
             error.add_note(
                 f"{step.script}\nprinted\n{''.join(printed[-1:])}\nand the page shows\n{step.output}"

@@ -212,14 +212,14 @@ FILES = [
     *each(
         "table delete",
         DELETE,
-        lambda it, _: checks.first_row(it, it.project.sql(f"from {it.table}")),
+        checks.holds("{table}", rows=1),
         *(once(table(shape)) for shape in (TALL, WIDE, DAILY)),
     ),
     *each("table profile", PROFILE, checks.counts_rows, *map(once, TABLES)),
     *each(
         "vault build",
         BUILD,
-        checks.holds("hub_{table} JOIN sat_{table}_all USING ({table}_hk) WHERE id IS NOT NULL"),
+        checks.holds("hub_{table} JOIN sat_{table}_all USING ({table}_hk) WHERE id IS NOT NULL", ["at"]),
         *(once(one, inputs.vault) for one in TABLES),
     ),
     *each("vault look-up", LOOK_UP, _looked_up, then(table(TALL), inputs.vault, inputs.built), flat=True),

@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -14,11 +15,10 @@ from benchmarks.sweep.model import Check, Given
 from reservoir_console.output import GRID_ROWS
 
 Pair = tuple[object, object]
-_ENDS = pa.schema({"id": pa.int64(), "note": pa.string()})  # the first column and the last
 
 
 def from_json(text: str | bytes) -> pa.Table:
-    return pa.Table.from_pylist(msgspec.json.decode(text), _ENDS)
+    return pa.Table.from_pylist(msgspec.json.decode(text))
 
 
 def from_csv(text: str) -> pa.Table:
@@ -26,8 +26,7 @@ def from_csv(text: str) -> pa.Table:
 
 
 def from_cursor(cursor: Any) -> pa.Table:
-    ids, notes = zip(*((row[0], row[-1]) for row in cursor), strict=True)
-    return pa.table([ids, notes], _ENDS)
+    return pa.table(list(zip(*cursor.fetchall(), strict=True)), [column[0] for column in cursor.description])
 
 
 def all_rows(given: Given, found: pa.Table) -> Pair:
@@ -35,7 +34,7 @@ def all_rows(given: Given, found: pa.Table) -> Pair:
 
 
 def first_row(given: Given, found: pa.Table) -> Pair:
-    return _same(found, given.rows[:1])
+    return _same(found, given.rows[:1].select(["id", "note"]))
 
 
 def granted_rows(given: Given, found: pa.Table) -> Pair:
@@ -48,23 +47,23 @@ def grid(given: Given, text: str) -> Pair:
     return [note in line for line, note in zip(lines, notes, strict=True)].count(False), 0
 
 
-def holds(table: str) -> Check:
-    """That this table now has the input's rows."""
+def holds(table: str, without: Sequence[str] = (), rows: int | None = None) -> Check:
+    """That this table now has the input's rows, or just the first `rows`."""
 
     def check(given: Given, _answer: Any) -> Pair:
-        sql = f"SELECT id, note FROM {table.format_map(vars(given))}"
-        return all_rows(given, given.project.sql(sql, committed=True))
+        found = given.project.sql(f"FROM {table.format_map(vars(given))}", committed=True)
+        return _same(found, given.rows[:rows].drop_columns(without))
 
     return check
 
 
 def in_topic(given: Given, _answer: Any) -> Pair:
-    return all_rows(given, given.project.sql(f"SELECT id, note FROM {given.table}"))
+    return all_rows(given, given.project.sql(f"FROM {given.table}"))
 
 
 def in_database(given: Given, _answer: Any) -> Pair:
     with closing(sqlite3.connect(given.path)) as database:
-        return all_rows(given, from_cursor(database.execute(f"SELECT id, note FROM {given.table}")))
+        return all_rows(given, from_cursor(database.execute(f"SELECT * FROM {given.table}")))
 
 
 def counts_rows(given: Given, report: Any) -> Pair:
@@ -79,5 +78,11 @@ def counts_members(given: Given, members: Any) -> Pair:
 
 
 def _same(found: pa.Table, expected: pa.Table) -> Pair:
-    ends = [rows.select(_ENDS.names).cast(_ENDS).sort_by("id") for rows in (found, expected)]
-    return (len(found), ends[0].equals(ends[1])), (len(expected), True)
+    """The number of rows, and the columns that are missing or differ in any value."""
+    found, present = found.sort_by("id"), set(found.column_names)
+    wrong = [
+        label
+        for label, values in zip(expected.column_names, expected.columns, strict=True)
+        if label not in present or not found[label].cast(values.type).equals(values)
+    ]
+    return (len(found), wrong), (len(expected), [])

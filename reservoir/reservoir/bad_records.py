@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reservoir.errors import ReservoirError
 from reservoir.records import Records
@@ -19,6 +20,12 @@ class BadRecords(ReservoirError):
         """Give a reason for each by its index, or one reason if it is not known which records are bad."""
         super().__init__(reasons if isinstance(reasons, str) else reasons[min(reasons)])
         self.reasons = {} if isinstance(reasons, str) else reasons
+
+
+def refuse(bad: ArrayLike, reason: str) -> None:
+    """Raise `BadRecords` for the records at which `bad` is true, if there are any."""
+    if rows := np.flatnonzero(bad).tolist():
+        raise BadRecords(dict.fromkeys(rows, reason))
 
 
 def isolate(work: Callable[[Records], Result], records: Records, reject: Rejecter) -> Iterator[Result]:

@@ -14,14 +14,15 @@ def test_each_kind_of_file_loads_as_the_rows_that_were_written(offline_project, 
     inputs.file(WIDE, kind).make(given)
     inputs.loaded(given)
 
-    assert checks.holds("{table}")(given, None) == ((250, True), (250, True))
+    assert checks.holds("{table}")(given, None) == ((250, []), (250, []))
 
 
-def test_a_lost_or_changed_row_is_a_wrong_answer():
+def test_a_lost_row_a_lost_column_or_a_changed_value_is_a_wrong_answer():
     given = Given(None, 10, "t", rows=(rows := WIDE.rows(10)))
-    changed = rows.drop_columns("note").append_column("note", rows["note"][::-1])
+    narrow = rows.drop_columns("c2")
+    changed = narrow.append_column("c2", rows["c2"][::-1])
 
-    for found, expected in (checks.all_rows(given, answer) for answer in (rows[1:], changed)):
+    for found, expected in (checks.all_rows(given, answer) for answer in (rows[1:], narrow, changed)):
         assert found != expected
 
 

@@ -11,7 +11,7 @@ from benchmarks.kafka_connect import KafkaConnect
 from confluent_kafka import TopicPartition
 from pyarrow import csv
 
-from manual_pages import DOCS, PAGES, ROOT, Reader, blocks, call, commands, is_plain, steps
+from manual_pages import DOCS, PAGES, ROOT, Reader, Step, blocks, call, commands, is_plain, steps
 from reservoir.process import lean_process
 from reservoir_planner.operators.samples import mailing_list
 from sink_files import OldSink
@@ -145,9 +145,11 @@ def test_the_way_from_kafka_connect_and_back_loses_and_repeats_nothing(
 
 def test_the_readmes_first_project_works(tmp_path):
     [script] = [block for block in blocks(ROOT / "README.md", "sh") if "reservoir init" in block]
+    *start, query, stop = script.replace("source .venv/bin/activate", "").splitlines()
+    reader = Reader(tmp_path)
     try:
-        printed = Reader(tmp_path).type(script.replace("source .venv/bin/activate", ""))
+        reader.type("\n".join(start))
+        reader.follow(Step(query, "count_star() sum(total)\n2 34.9"))
+        reader.follow(Step(stop, "Stopped."))
     finally:
         run_cli(tmp_path / "shop", "down", check=False)
-
-    assert re.search(r"2 +34\.9", printed)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from reservoir.arrays import present
 from reservoir.avro.buffers import Vector
-from reservoir.bad_records import BadRecords
+from reservoir.bad_records import BadRecords, refuse
 from reservoir.records import Records
 from reservoir_connectors.converters.columns import merged, pick
 from reservoir_connectors.converters.connect_types import is_text, usual_type
@@ -76,7 +76,7 @@ def _positions(records: Records, suffix: str) -> pa.Array:
 
 def _keys(keys: pa.Array | None, count: int) -> pa.Array:
     keys = pa.nulls(count) if keys is None else keys
-    _refuse(~present(keys), "The record has no key to be the document's id. Set `key.ignore` to `true`.")
+    refuse(~present(keys), "The record has no key to be the document's id. Set `key.ignore` to `true`.")
     if isinstance(keys.type, pa.JsonType):
         typed = from_json(keys)
         if typed.errors:
@@ -85,7 +85,7 @@ def _keys(keys: pa.Array | None, count: int) -> pa.Array:
     else:
         ids = _scalar_or_json(keys)
     sizes = np.asarray(pc.binary_length(ids).fill_null(0))
-    _refuse((sizes == 0) | (sizes > _LONGEST_ID), f"A document's id must have 1 to {_LONGEST_ID} bytes.")
+    refuse((sizes == 0) | (sizes > _LONGEST_ID), f"A document's id must have 1 to {_LONGEST_ID} bytes.")
     return ids
 
 
@@ -99,7 +99,7 @@ def _documents(records: Records, writer: JsonWriter, settings: SinkSettings) -> 
     documents = writer.write(records.value)
     is_object = pc.match_substring_regex(documents, r"^\s*\{").fill_null(True).to_numpy(zero_copy_only=False)
     hint = " If it is JSON, set `value.converter` to JsonConverter." if is_text(records.value.type) else ""
-    _refuse(~is_object, f"The value has no fields, so it is not a document.{hint}")
+    refuse(~is_object, f"The value has no fields, so it is not a document.{hint}")
     return (
         _timed(records, documents, writer, settings.data_stream_timestamp_field)
         if settings.streams
@@ -131,10 +131,5 @@ def _timed(records: Records, documents: pa.Array, writer: JsonWriter, fields: tu
 def _header(records: Records, name: str) -> Vector:
     texts = last_header(records, name)[1]
     digits = pc.match_substring_regex(texts, r"^[0-8]?[0-9]{1,18}$").fill_null(False)
-    _refuse(~digits.to_numpy(zero_copy_only=False), f"The header {name} does not hold a version, in digits.")
+    refuse(~digits.to_numpy(zero_copy_only=False), f"The header {name} does not hold a version, in digits.")
     return np.asarray(texts.cast(pa.string()).cast(pa.int64()))
-
-
-def _refuse(bad: Vector, reason: str) -> None:
-    if bad.any():
-        raise BadRecords(dict.fromkeys(np.flatnonzero(bad).tolist(), reason))

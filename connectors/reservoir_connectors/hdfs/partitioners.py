@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from reservoir.arrays import present
 from reservoir.avro.buffers import Vector
-from reservoir.bad_records import BadRecords
+from reservoir.bad_records import BadRecords, refuse
 from reservoir.records import Records
 from reservoir_connectors.converters.columns import merged
 from reservoir_connectors.converters.connect_types import is_text
@@ -28,7 +28,7 @@ def folders(records: Records, times: Vector, settings: SinkSettings) -> tuple[li
     """The distinct folders, and the index of each record's among them."""
     assert records.place
     if not _TOPIC.fullmatch(records.topic):  # a transform may have taken it from the record
-        _refuse(np.ones(len(records), bool), f"No topic's folder can be named {records.topic!r}.")
+        refuse(np.ones(len(records), bool), f"No topic's folder can be named {records.topic!r}.")
     if settings.pattern:
         moments = pa.array(rounded_down(times, settings.partition_duration_ms, settings.zone))
         coded = format_times(moments, settings.pattern, settings.zone, joda=True).dictionary_encode()
@@ -50,7 +50,7 @@ def times_of(records: Records, settings: SinkSettings) -> Vector:
     else:
         what = f"Field {settings.timestamp_field}"
         times = _field(records.value, settings.timestamp_field, _milliseconds)
-    _refuse(~present(times), f"{what} is null, so the record has no folder.")
+    refuse(~present(times), f"{what} is null, so the record has no folder.")
     return np.asarray(times)
 
 
@@ -94,7 +94,7 @@ def _pairs(records: Records, name: str) -> pa.Array:
     coded = _field(records.value, name, to_text).fill_null("null").dictionary_encode()
     pairs = [f"{_escaped(name)}={_escaped(text)}" for text in coded.dictionary.to_pylist()]
     too_long = np.array([len(pair.encode()) > _LONGEST_NAME for pair in pairs])
-    _refuse(too_long[np.asarray(coded.indices)], f"Field {name} is too long for a folder's name.")
+    refuse(too_long[np.asarray(coded.indices)], f"Field {name} is too long for a folder's name.")
     return pa.array(pairs).take(coded.indices)
 
 
@@ -120,8 +120,3 @@ def _member(column: pa.Array, path: str, convert: Callable[[pa.Array], pa.Array]
             raise BadRecords(f"The value has no field {path}.")
         column = pc.struct_field(column, [name])
     return convert(column)
-
-
-def _refuse(bad: Vector, reason: str) -> None:
-    if bad.any():
-        raise BadRecords(dict.fromkeys(np.flatnonzero(bad).tolist(), reason))

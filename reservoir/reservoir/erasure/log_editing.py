@@ -16,9 +16,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from reservoir.lake.marks import checkpoint_path, commit_path
 from reservoir.lake.snapshot import Snapshot
 from reservoir.lake.storage import Folder
-from reservoir.upkeep.delta_log import LOG, DeltaLog, commit_path
+from reservoir.upkeep.delta_log import DeltaLog
 
 _AT_ONCE = 16
 Action = dict[str, Any]
@@ -95,21 +96,17 @@ def _edit_checkpoint(folder: Folder, version: int, edit: Edit) -> None:
     if edited != added:
         place = actions.schema.get_field_index("add")
         field = actions.schema.field(place)
-        with replacing(folder, _checkpoint_path(version)) as sink:
+        with replacing(folder, checkpoint_path(version)) as sink:
             pq.write_table(actions.set_column(place, field, pa.array(edited, field.type)), sink)
 
 
 def _checkpoint(folder: Folder, version: int) -> pa.Table:
-    content = _content(folder, _checkpoint_path(version))
+    content = _content(folder, checkpoint_path(version))
     return pq.ParquetFile(pa.BufferReader(content)).read() if content else pa.table({"add": []})
 
 
 def _added(checkpoint: pa.Table) -> list[Action | None]:
     return list(checkpoint["add"].to_pylist())
-
-
-def _checkpoint_path(version: int) -> str:
-    return f"{LOG}/{version:020}.checkpoint.parquet"
 
 
 def _content(folder: Folder, path: str) -> bytes:
