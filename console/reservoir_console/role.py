@@ -11,10 +11,12 @@ _LOOK_SECONDS = 0.1
 
 def run(project: Project, duty: Duty) -> None:
     lean_process()
+    from reservoir.query.connecting import open_ahead
     from reservoir.web import serve
     from reservoir_console.app import console_app
 
     app = console_app(project, duty.stop)
+    open_ahead()
     calm_collector()
     threading.Thread(target=_keep_tails_warm, args=(project, duty), daemon=True).start()
     threading.Thread(target=_prepare_pages, args=(project, duty)).start()

@@ -17,8 +17,10 @@ def run(project: Project, duty: Duty) -> None:
     while not select.select([duty.listener], [], [], 0.2)[0]:
         if duty.stop.is_set():
             return
+    from reservoir.query.connecting import open_ahead
     from reservoir.sql_port.server import Server
 
+    open_ahead()
     Server(project, tls, needs_tls=not _is_loopback(_host(project))).serve(duty.listener, duty.stop)
 
 
