@@ -1,6 +1,7 @@
 """A real HDFS on free loopback ports, for benchmarks and tests. It dies with the process that started it."""
 
 import os
+import ssl
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +19,7 @@ from reservoir_deploy.ports import LOOPBACK, listen, port_of
 HADOOP_PINS = Path(__file__).with_name("hadoop.pins")
 _NAME_NODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 _DATA_NODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
+_NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # or each plain request would load every root certificate
 _JVM_FLAGS = (
     "-Xmx512m",
     "-XX:+UseSerialGC",
@@ -120,7 +122,7 @@ class Hdfs(Servers):
 
     def get(self, path: str, **query: str) -> Any:
         """The name node's answer over HTTP."""
-        return httpx2.get(self.web_url + path, params=query, trust_env=False).json()
+        return httpx2.get(self.web_url + path, params=query, trust_env=False, verify=_NO_TRUST).json()
 
     def _start(self) -> None:
         config = self.config_folder

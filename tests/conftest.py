@@ -1,8 +1,10 @@
 """Real servers, started once for the whole run. They die with pytest, even if it is killed."""
 
+import gc
 import json
 import os
 import zlib
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -19,18 +21,33 @@ from support import free_port, missing, unique, wait_until
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test, nor its children, asks a cloud for credentials
 os.environ["RESERVOIR_IMP_SEMANTIC"] = "false"  # the neural model is slow: only its own tests load it
-os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"  # the servers are short-lived
+os.environ["JAVA_TOOL_OPTIONS"] = (  # the servers are short-lived
+    "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
+gc.set_threshold(20_000, 10, 10)
+_HOMES = {"hdfs": 0, "s3": 0, "elasticsearch": 1, "opensearch": 1, "mariadb": 1, "browser": 2, "site": 2}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests of one process share its servers, so each file always meets the same neighbours in the same order."""
+    """Tests of one process share its servers, so each file always meets the same neighbours in the same order.
+
+    The files that need a costly server go to one process, and so it starts once.
+    """
     processes = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-    for item in items:
-        file = item.nodeid.partition("::")[0]
-        file = "tests/web" if file.startswith("tests/web/") else file  # they share one browser and one stack
-        group = zlib.crc32(file.encode(), 4) % processes  # this start spreads the slow files evenly
-        item.add_marker(pytest.mark.xdist_group(str(group)))
+    for file, grouped in groupby(items, lambda item: item.nodeid.partition("::")[0]):
+        tests = list(grouped)
+        homes = [_HOMES[name] for test in tests for name in _names(test) if name in _HOMES]
+        group = min(homes, default=zlib.crc32(file.encode(), 211))  # this start evens out the rest
+        for test in tests:
+            test.add_marker(pytest.mark.xdist_group(str(group % processes)))
+    gc.freeze()
+
+
+def _names(test):
+    """Of its fixtures, including those that a parameter chooses."""
+    values = test.callspec.params.values() if hasattr(test, "callspec") else ()
+    return [*test.fixturenames, *(value for value in values if isinstance(value, str))]
 
 
 class SharedBroker:

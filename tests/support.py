@@ -40,11 +40,13 @@ def run_cli(project_root, *args, check=True, env=None):
 
 def wait_until(condition, timeout=60):
     """Return the first true value of `condition()`, or fail the test."""
-    deadline = time.monotonic() + timeout
+    began = asked = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (now := time.monotonic()) > began + timeout:
             pytest.fail(f"Still {value!r} after {timeout} s: {condition}")
-        time.sleep(0.05)
+        # A long wait on a costly condition must leave the cores to what it waits for.
+        time.sleep(max(0.05, min(2 * (now - asked), (now - began) / 4, 1)))
+        asked = time.monotonic()
     return value
 
 

@@ -42,6 +42,11 @@ def stock_producer(project, config=None):
     return Producer({**project.kafka_config(), "log_level": 0, **(config or {})})
 
 
+def stock_registry(url):
+    """It is spared the loading of every root certificate, as it speaks plain HTTP."""
+    return SchemaRegistryClient({"url": url, "ssl.ca.location": False})
+
+
 class Feed:
     def __init__(self, project, topic, partitions=1, config=None):
         self.project = project
@@ -50,7 +55,7 @@ class Feed:
         self.cluster = project.cluster()
         self.cluster.ensure_topic(topic, partitions, config)
         self.producer = stock_producer(project)
-        self.registry = SchemaRegistryClient({"url": project.registry_url()})
+        self.registry = stock_registry(project.registry_url())
         self.registry.set_compatibility(f"{topic}-value", "NONE")
         self._serializers = {}
 

@@ -12,6 +12,7 @@ import pytest
 from remote_lakes import refusal
 from reservoir.access.principal import TOKEN_HOLDER
 from reservoir.errors import ReservoirError
+from reservoir.project import open_project
 from reservoir.query.engine import run_query
 from reservoir.spark import session
 from support import wait_until
@@ -53,8 +54,7 @@ def test_local_spark_is_quiet_keeps_to_loopback_outlives_ctrl_c_leaves_no_files_
 ):
     load_rows(offline_project, "t", [{"n": 1}, {"n": 2}])
     offline_project.sql("from t", committed=True)
-    offline_project.state.folder()  # its first use marks its format
-    before = set(offline_project.root.rglob("*"))
+    before = set(open_project(offline_project.root).root.rglob("*"))  # opening marks the format of `data/`
     began = tmp_path / "began"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command, environment = [sys.executable, "-c", WAITS, began], {**os.environ, "TMPDIR": str(tmp_path)}
