@@ -156,8 +156,10 @@ def open_project(path: str | os.PathLike[str] = ".") -> Project:
     return Project(root, settings_in(root))
 
 
-def settings_in(root: Path) -> Settings:
-    return read_settings(root / SETTINGS_FILE, _without_own_stack(os.environ, LocalState(root / "data")))
+def settings_in(root: Path, file: Path | None = None) -> Settings:
+    """From `file` if given, as though it were the project's."""
+    environment = _without_own_stack(os.environ, LocalState(root / "data"))
+    return read_settings(file or root / SETTINGS_FILE, environment, root)
 
 
 def _without_own_stack(environment: Mapping[str, str], state: LocalState) -> Mapping[str, str]:

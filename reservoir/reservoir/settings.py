@@ -212,13 +212,13 @@ class Settings(Section, frozen=True):
         return self.registry.url is None
 
 
-def read_settings(path: Path, environment: Mapping[str, str]) -> Settings:
+def read_settings(path: Path, environment: Mapping[str, str], root: Path | None = None) -> Settings:
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_keys(written, Settings, "")
         _override(written, environment)
         settings = msgspec.convert(
-            expand(written, environment, path.parent), Settings, strict=False, dec_hook=_parsed
+            expand(written, environment, root or path.parent), Settings, strict=False, dec_hook=_parsed
         )
         _check_together(settings, written)
     except UnicodeDecodeError:

@@ -231,6 +231,9 @@ def test_a_backup_that_fails_leaves_the_last_one_and_replaces_nothing_else(proje
             back_up(project, target)
     with pytest.raises(ReservoirError, match=f"is a backup of project {project.name}"):
         back_up(init_project(tmp_path / "other"), file)
+    for part in ("store", "kafka"):
+        with pytest.raises(ReservoirError, match=f"is a backup of project {project.name}"):
+            restore(tmp_path / "other", file, overwrite=True, only=part)
     with pytest.raises(ReservoirError, match="Cannot include"):
         back_up(project, file, [Path("../thesis.txt")])
 
@@ -303,3 +306,15 @@ def test_nothing_is_written_through_a_link_that_leaves_the_project(project, file
         restore(project.root, file, overwrite=True)
 
     assert not any((tmp_path / "elsewhere").iterdir())
+
+
+@pytest.mark.parametrize("keep_settings", [False, True])
+def test_settings_may_name_a_file_of_secrets_that_the_backup_lacks(offline_project, tmp_path, keep_settings):
+    root, file = offline_project.root, tmp_path / "backup.zip"
+    (root / "secrets.properties").write_text("interval=7s\n")
+    with (root / "reservoir.toml").open("a") as settings:
+        settings.write('[persist]\ncommit_interval = "${file:secrets.properties:interval}"\n')
+    back_up(open_project(root), file)
+
+    assert restore(root, file, overwrite=True, keep_settings=keep_settings).done
+    assert open_project(root).settings.persist.commit_interval == 7

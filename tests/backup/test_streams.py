@@ -12,6 +12,7 @@ import pytest
 from connectors_support import Connector, messages, numbers
 from reservoir.access.principal import OWNER
 from reservoir.access.users import add_user, list_users
+from reservoir.kafka.cluster import Cluster
 from reservoir.project import open_project
 from reservoir.upkeep.deleting import delete_rows
 from reservoir.upkeep.verify import verify
@@ -158,6 +159,53 @@ def test_a_cluster_that_survived_is_kept_and_rows_since_the_backup_pause_their_s
     assert shop.persist() == sorted([*range(25), *range(10, 25)])
     delete_rows(shop.project, table, where, accept=True)  # even so late, it takes only the repeats
     assert stored(shop.project, table, committed=True) == list(range(25))
+
+
+@pytest.mark.parametrize("is_kafka_lost", [False, True])
+def test_a_connector_that_no_longer_ran_comes_back_paused(shop, is_kafka_lost):
+    shop.send(0, 1)
+    shop.back_up()
+    if not is_kafka_lost:
+        (shop.project.root / "connectors" / "orders.json").unlink()
+    with closing(Store(shop.cluster)) as store:
+        Host(shop.project).wish("orders", "paused" if is_kafka_lost else "remove")
+        Host(shop.project).settle(store, lambda name: True)
+    if is_kafka_lost:
+        shop.lose_kafka()
+
+    restored = restore(shop.project.root, shop.file, only="kafka")
+
+    assert (restored.paused, shop.target()) == (["orders"], "paused")
+    assert "removed or halted after the backup" in restored.notes[0]
+
+
+def test_no_deletion_is_offered_for_a_table_that_only_a_name_ties_to_a_source(shop):
+    shop.back_up()
+    (other := Feed(shop.project, f"{shop.table}_archive")).send({"id": 1})
+    other.persist()
+    shop.lose_kafka()
+
+    [note] = shop.restore().notes
+
+    assert f"{other.table} began after the backup" in note and "table delete" not in note
+
+
+def test_a_dedicated_cluster_gets_back_the_topics_of_other_producers(shop, monkeypatch):
+    monkeypatch.setenv("RESERVOIR_KAFKA_DEDICATED", "true")
+    shop.project = open_project(shop.project.root)
+    Feed(shop.project, topic := f"{shop.project.name}_prices", 3, {"cleanup.policy": "compact"})
+    monkeypatch.setattr(Cluster, "topic_names", _only(shop.project.name))  # other tests share the broker
+    shop.back_up()
+    shop.lose_kafka()
+
+    shop.restore()
+
+    assert shop.cluster.describe(topic).partitions == 3
+    assert shop.cluster.topic_config(topic)["cleanup.policy"] == "compact"
+
+
+def _only(word, names=Cluster.topic_names):
+    return lambda cluster: [name for name in names(cluster) if word in name]
 
 
 def test_a_source_whose_rows_the_lake_lacks_starts_afresh(shop):

@@ -38,7 +38,7 @@ class Restored(msgspec.Struct):
     replaces: list[str]
     done: bool = False
     set_aside: str | None = None  # the folder that holds the replaced files
-    paused: list[str] = []  # sources that would repeat records
+    paused: list[str] = []  # connectors that would repeat records, or no longer ran
     notes: list[str] = []
 
 
@@ -63,7 +63,11 @@ def restore(
         migrate_file(staging / STORE)
         if keep_settings:
             shutil.copyfile(root / SETTINGS_FILE, staging / PROJECT / SETTINGS_FILE)
-        project = _as_it_is(root, only) if only else Project(root, settings_in(staging / PROJECT))
+        project = _as_it_is(root, only) if only else _as_it_will_be(root, staging / PROJECT)
+        if only and manifest.project != project.name:
+            raise ReservoirError(
+                f"{file} is a backup of project {manifest.project}, not of {project.name}. Name another file."
+            )
         heads = [] if only == "store" else list(lake_heads(project))
         streams = None if only == "store" else _streams(project, file, staging / STREAMS, heads)
         placing = None if only else Placing(staging / PROJECT, root)
@@ -90,6 +94,15 @@ def restore(
         sync_folder(root / "data")
     result.done, result.set_aside = True, str(aside) if aside.exists() else None
     return result
+
+
+def _as_it_will_be(root: Path, staged: Path) -> Project:
+    try:
+        return Project(root, settings_in(staged))
+    except (
+        ReservoirError
+    ):  # a file of secrets that the settings name is in the backup only if it was included
+        return Project(root, settings_in(root, staged / SETTINGS_FILE))
 
 
 def _as_it_is(root: Path, only: str) -> Project:

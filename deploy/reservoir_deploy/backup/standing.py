@@ -69,17 +69,21 @@ def judge(
     verdicts = {}
     for source, own in sorted(sources.items()):
         # A topic that the backup does not know may be any source's whose `topic` is its prefix, or empty.
-        topics = {own, *streams.fills.get(source, ())}
-        topics |= {topic for topic in tables.keys() - saved.keys() if topic.startswith(own)}
         filled = streams.fills.get(source, ())
+        guessed = {topic for topic in tables.keys() - saved.keys() - {own, *filled} if topic.startswith(own)}
         if lacking := [topic for topic in filled if topic in saved and _lacks(saved[topic], tables)]:
             verdicts[source] = Verdict(_would_skip(source, lacking), afresh=True)
             continue
-        found = (
-            _surplus(project, tables[topic], saved.get(topic)) for topic in sorted(topics & tables.keys())
+        sure, unsure = (
+            [
+                found
+                for topic in sorted(topics)
+                if (found := _surplus(project, tables[topic], saved.get(topic)))
+            ]
+            for topics in ({own, *filled} & tables.keys(), guessed)
         )
-        if surplus := list(filter(None, found)):
-            verdicts[source] = Verdict(_would_repeat(source, surplus), afresh=False)
+        if sure or unsure:
+            verdicts[source] = Verdict(_would_repeat(source, sure, unsure), afresh=False)
     return verdicts
 
 
@@ -91,12 +95,21 @@ def _would_skip(source: str, topics: list[str]) -> str:
     )
 
 
-def _would_repeat(source: str, surplus: list[_Surplus]) -> str:
-    deletes = (f"`reservoir table delete {one.table} --where {shlex.quote(one.where)}`" for one in surplus)
+def _would_repeat(source: str, sure: list[_Surplus], unsure: list[_Surplus]) -> str:
+    """Only a name ties the `unsure` tables to the source, so no command that empties them is offered."""
+    deletes = (f"`reservoir table delete {one.table} --where {shlex.quote(one.where)}`" for one in sure)
+    repeats = (
+        f" {sum(one.rows for one in sure):,} rows were stored after the backup, and it would send them again. "
+        f"If they are all its own and it still has them, run {' and '.join(deletes)}. "
+        "Otherwise take away what it has sent since, or accept the repeats."
+    )
+    doubts = (
+        f" Tables {', '.join(one.table for one in unsure)} began after the backup. If it fills one of them, "
+        "it would repeat that table's rows, so delete those first."
+    )
     return (
-        f"Source {source} is paused: {sum(one.rows for one in surplus):,} rows were stored after the backup, and "
-        f"it would send them again. If they are all its own and it still has them, run {' and '.join(deletes)}. "
-        f"Otherwise take away what it has sent since, or accept the repeats. Then `reservoir connect resume {source}`."
+        f"Source {source} is paused.{repeats * bool(sure)}{doubts * bool(unsure)} "
+        f"Then `reservoir connect resume {source}`."
     )
 
 

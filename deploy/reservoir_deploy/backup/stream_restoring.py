@@ -1,7 +1,7 @@
 """Giving Kafka what it lacks of a backup. What it still holds is newer, and stays."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 
 import msgspec
@@ -17,6 +17,7 @@ from reservoir.registry.records import Record, Retired, Version, decode, retired
 from reservoir.registry.topic import TOPIC as SCHEMAS
 from reservoir.registry.topic import SchemasTopic
 from reservoir.versions import HEADERS
+from reservoir_connectors.cluster.entries import Entry
 from reservoir_connectors.cluster.host import Host
 from reservoir_connectors.cluster.store import Store
 from reservoir_connectors.positions import Key, Progress, positions_topic, sink_place
@@ -35,7 +36,7 @@ _SCHEMAS_AT_ONCE = 200
 def restore_streams(
     project: Project, streams: Streams, heads: Collection[Snapshot], lock: int, notes: list[str]
 ) -> list[str]:
-    """Returns the sources that were paused. It can be repeated after a crash. `lock` is the stack's."""
+    """Returns the connectors that were paused. It can be repeated after a crash. `lock` is the stack's."""
     with _broker(project, lock):
         cluster = project.cluster()
         _create_topics(project, cluster, streams)
@@ -68,7 +69,7 @@ def _create_topics(project: Project, cluster: Cluster, streams: Streams) -> None
     """With their partitions and settings, or keys would go elsewhere and compacted topics would not be."""
     filled = {topic for topics in streams.fills.values() for topic in topics}
     for saved in streams.topics:
-        if project.settings.local_broker or saved.name in filled or saved.records:
+        if project.settings.owns_cluster or saved.name in filled or saved.records:
             topic = cluster.ensure_topic(saved.name, len(saved.ends), saved.config)
             if saved.records and not latest_values(cluster, topic):
                 _write(cluster, topic.name, saved.records)
@@ -114,13 +115,16 @@ def _restore_connectors(
     store, host = positions_topic(cluster), Host(project)
     keys = (msgspec.json.decode(key, type=Key) for key in latest_values(cluster, store))
     placed = {key.connector for key in keys if key.is_position}
+    survived = store.id in streams.own_ids.values()
     with closing(Store(cluster)) as connectors:
-        connectors.change(
-            lambda now: streams.connectors | {name: one for name, one in now.items() if one.exists}
-        )
+        held = {name: one for name, one in connectors.entries().items() if one.exists}
+        last = held if survived else host.mirror().entries or streams.connectors
+        halted = sorted(_running(streams.connectors) - _running(last) - held.keys())
+        saved = streams.connectors | {name: streams.connectors[name].aimed_at("paused") for name in halted}
+        connectors.change(lambda now: saved | {name: one for name, one in now.items() if one.exists})
         host.settle(connectors, lambda name: True)  # a file that is newer than the backup has a source too
         lost = {name: one for name, one in connectors.entries().items() if one.exists and name not in placed}
-        if store.id in streams.own_ids.values():  # then no position is lost: some were never set, or cleared
+        if survived:  # then no position is lost: some were never set, or cleared
             lost = {}
         verdicts = judge(
             project, streams, heads, {name: one.topic for name, one in lost.items() if not one.is_sink}
@@ -132,12 +136,21 @@ def _restore_connectors(
         )
         host.reflect(connectors.view())
     notes += (verdict.reason for verdict in verdicts.values())
+    notes += (
+        f"Connector {name} was removed or halted after the backup, and is back paused. If its positions went with "
+        f"it, `reservoir connect resume {name}` starts from its beginning."
+        for name in halted
+    )
     resumed = (lost.keys() & streams.connectors.keys()) - {
         name for name, one in verdicts.items() if one.afresh
     }
     kept = {key: progress for key, progress in streams.positions if key.connector in resumed}
     _write(cluster, store.name, _encoded(_from_new_topics(cluster, streams, kept)), HEADERS)
-    return list(verdicts)
+    return sorted({*verdicts, *halted})
+
+
+def _running(entries: Mapping[str, Entry]) -> set[str]:
+    return {name for name, one in entries.items() if one.exists and one.target == "running"}
 
 
 def _from_new_topics(

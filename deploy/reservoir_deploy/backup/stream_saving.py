@@ -91,7 +91,7 @@ def _data_topics(project: Project, topics: Collection[str]) -> list[str]:
 def _cut(project: Project, cluster: Cluster, filled: set[str]) -> _Cut:
     with Standstill(project).held():
         names = [name for name in cluster.topic_names() if not name.startswith("_")]
-        if not project.settings.local_broker:
+        if not project.settings.owns_cluster:
             ours = {*filled, *persisted_topics(project.settings, names)}
             names = [name for name in names if name in ours or _is_changelog(project, name)]
         topics = cluster.describe_all(names).values() if names else ()
