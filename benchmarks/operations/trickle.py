@@ -47,6 +47,7 @@ class Cost:
 @click.option("--rate", type=positive, default=1, show_default=True, help="Records a second in each topic.")
 @click.option("--minutes", type=positive, default=12, show_default=True, help="How long to measure.")
 @click.option("--warm-up", type=positive, default=3, show_default=True, help="The minutes before that.")
+@click.option("--visit/--no-visit", default=True, show_default=True, help="Also use the console, once.")
 @new_folder_option
 @output_option
 def trickle(
@@ -55,6 +56,7 @@ def trickle(
     rate: float,
     minutes: float,
     warm_up: float,
+    visit: bool,
     keep: Path | None,
     output: Path | None,
 ) -> None:
@@ -63,7 +65,8 @@ def trickle(
     with stopped_project(keep) as project, running(project):
         drip = Drip(project, topics, partitions, rate)
         tasks: list[Task] = [(TICK, drip.send), (SCRAPE_SECONDS, partial(scrape, project))]
-        watch(project, [*tasks, (warm_up * 60, partial(_visit, project, topics))], warm_up * 60 - 1)
+        visits: list[Task] = [(warm_up * 60, partial(_visit, project, topics))] * visit
+        watch(project, tasks + visits, warm_up * 60 - 1)
         samples = watch(project, tasks, minutes * 60)
         drip.check()
     results = [cost_of(role, samples) for role in [*roles_in(samples), None]]

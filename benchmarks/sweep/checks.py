@@ -63,7 +63,12 @@ def in_topic(given: Given, _answer: Any) -> Pair:
 
 def in_database(given: Given, _answer: Any) -> Pair:
     with closing(sqlite3.connect(given.path)) as database:
-        return all_rows(given, from_cursor(database.execute(f"SELECT * FROM {given.table}")))
+        found = from_cursor(database.execute(f"SELECT * FROM {given.table}"))
+    for field in given.rows.schema:
+        if pa.types.is_timestamp(field.type):  # SQLite gets them as text, in UTC and without an offset
+            times = found[field.name].cast(pa.timestamp(field.type.unit))
+            found = found.drop_columns(field.name).append_column(field.name, times)
+    return all_rows(given, found)
 
 
 def counts_rows(given: Given, report: Any) -> Pair:

@@ -14,7 +14,7 @@ from reservoir.query.sql import listed, text
 from reservoir.query.statements import NOTHING_FETCHED
 
 _OPENER = ThreadPoolExecutor(thread_name_prefix="spare-database")
-_SPARES: SimpleQueue[Future[duckdb.DuckDBPyConnection]] = SimpleQueue()
+_SPARES: SimpleQueue[Future[duckdb.DuckDBPyConnection] | None] = SimpleQueue()
 
 
 def connect(project: Project, principal: Principal) -> duckdb.DuckDBPyConnection:
@@ -33,8 +33,8 @@ def connect(project: Project, principal: Principal) -> duckdb.DuckDBPyConnection
 
 @cache
 def open_ahead() -> None:
-    """For a service. Opening a database takes longer than a small query, so from now on one more stands ready."""
-    _SPARES.put(_OPENER.submit(_opened))
+    """For a service. Opening a database takes longer than a small query, so each use makes the next one ready."""
+    _SPARES.put(None)
 
 
 def _unused() -> duckdb.DuckDBPyConnection:
@@ -43,7 +43,7 @@ def _unused() -> duckdb.DuckDBPyConnection:
     except Empty:
         return _opened()
     _SPARES.put(_OPENER.submit(_opened))
-    return spare.result()
+    return spare.result() if spare else _opened()
 
 
 def _opened() -> duckdb.DuckDBPyConnection:
