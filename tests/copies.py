@@ -17,7 +17,9 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def as_first_process():
     """Put before a command, this makes it pid 1 of a namespace, as in a container."""
-    prefix = ["unshare", "--user", "--map-current-user", "--pid", "--mount-proc", "--kill-child"]
+    # Root keeps the machine's users, since it starts a sandbox as another.
+    users = ["--user", "--map-current-user"] if os.geteuid() else []
+    prefix = ["unshare", *users, "--pid", "--mount-proc", "--kill-child"]
     if subprocess.run(["sh", "-c", '"$@" true', "sh", *prefix], capture_output=True).returncode:
         missing("`unshare`, with user namespaces")
     return prefix
