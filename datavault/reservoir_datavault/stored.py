@@ -11,7 +11,7 @@ from reservoir.query.sql import listed, name
 from reservoir.upkeep.delta_log import all_marks
 from reservoir_datavault.progress import Progress
 from reservoir_datavault.shape import POSITION
-from reservoir_datavault.tables import remembered
+from reservoir_datavault.tables import remembered_of
 
 SYSTEM = (*POSITION, "_key", "_deleted")  # the system columns that a stored row may fill
 
@@ -27,13 +27,13 @@ class Stored:
         """None unless a build has landed."""
         if head is None or not head.facts.is_view:
             return None
-        marks = remembered((head.folder.uri, head.table_id, head.version), lambda: all_marks(head))
+        marks = remembered_of(head, "marks", lambda: all_marks(head))
         return Stored(head, marks, progress) if (progress := Progress.read(marks)) else None
 
     def rows(self, relations: Relations) -> str:
         """SQL for all that the files hold, under the names and types that it was given in."""
         head = self.head
-        columns = remembered((Stored, head.folder.uri, head.table_id, head.version), self._columns)
+        columns = remembered_of(head, "columns", self._columns)
         if len(head.files):
             files = scans.file_rows(relations.project, relations.database, head, head.files)
         else:

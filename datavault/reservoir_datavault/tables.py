@@ -26,7 +26,7 @@ _MOST_REMEMBERED = 1024
 
 
 def remembered(key: Hashable, compute: Callable[[], T]) -> T:
-    """For what never changes, such as a fact about one version of a table. It serves the whole process."""
+    """For what never changes. It serves the whole process."""
     try:
         value: T = _REMEMBERED[key]
     except KeyError:
@@ -34,6 +34,17 @@ def remembered(key: Hashable, compute: Callable[[], T]) -> T:
             _REMEMBERED.clear()
         value = _REMEMBERED[key] = compute()
     return value
+
+
+def remembered_of(head: Snapshot, key: Hashable, compute: Callable[[], T]) -> T:
+    """For a fact about one version of a table. It is forgotten once another version is asked about."""
+    versions: dict[Hashable, dict[Hashable, T]] = remembered(head.folder.uri, dict)
+    if (facts := versions.get(version := (head.table_id, head.version))) is None:
+        versions.clear()
+        facts = versions[version] = {}
+    if key not in facts:
+        facts[key] = compute()
+    return facts[key]
 
 
 @dataclass(frozen=True)
@@ -123,8 +134,7 @@ class Tables:
             return None
         if revision(head) != position.revision:
             return None
-        key = (head.folder.uri, head.table_id, head.version, position)
-        files, reached = remembered(key, lambda: self._advance(reading, head, position))
+        files, reached = remembered_of(head, position, lambda: self._advance(reading, head, position))
         if reached.rows != (pc.sum(head.files["num_records"]).as_py() or 0 if len(head.files) else 0):
             return None
         if not (count := reached.rows - position.rows) and not reading.tail:

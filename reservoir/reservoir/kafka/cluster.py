@@ -1,6 +1,8 @@
 """Clients for one Kafka cluster, and the questions that we ask of it."""
 
+import ctypes
 import logging
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -108,7 +110,7 @@ class Cluster:
                 error = answer.exception()
                 if not (isinstance(error, KafkaException) and error.args[0].code() == _NO_TOPIC):
                     found = answer.result()
-                    topics[name] = Topic(name, str(found.topic_id), len(found.partitions))
+                    topics[name] = Topic(name, _take_id(found), len(found.partitions))
         return topics
 
     def has_members(self, group: str) -> bool:
@@ -214,3 +216,11 @@ _OURS_TO_MEND = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+
+
+def _take_id(description: Any) -> str:
+    """confluent-kafka never lets go of a description's id, which with 200 topics would cost gigabytes a day."""
+    topic_id, unshared = vars(description).pop("topic_id"), object()
+    if sys.getrefcount(topic_id) > sys.getrefcount(unshared):
+        ctypes.pythonapi.Py_DecRef(ctypes.py_object(topic_id))
+    return str(topic_id)
