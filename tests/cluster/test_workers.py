@@ -216,18 +216,18 @@ def test_what_a_paused_withdrawn_or_broken_sink_has_not_read_is_known(project, f
         "topics": topic.name,
         "value.converter": STRING,
     }
-    assert first_unread(project, cluster, topic) == {}
+    assert first_unread(project, cluster)(topic) == {}
 
     path = write_config(project, "sink", sink)
-    assert first_unread(project, cluster, topic) == {0: 0}
+    assert first_unread(project, cluster)(topic) == {0: 0}
     drain(project, read_config(path))
-    [read] = first_unread(project, cluster, topic).values()
+    [read] = first_unread(project, cluster)(topic).values()
     local.aim(Overview.take(project), "sink", "paused")
     count_to(folder, 9)
     drain(project, source)
     assert Overview.take(project).measured("sink").lag >= 6
     path.unlink()
     with local.controlling(project, "sink"):
-        assert (read >= 3, first_unread(project, cluster, topic)) == (True, {0: read})
+        assert (read >= 3, first_unread(project, cluster)(topic)) == (True, {0: read})
     write_config(project, "broken", {**sink, "file": "${env:NO_SUCH_VARIABLE}"})
-    assert first_unread(project, cluster, topic) == {0: 0}
+    assert first_unread(project, cluster)(topic) == {0: 0}

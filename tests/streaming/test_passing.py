@@ -274,7 +274,7 @@ def test_deleted_records_stop_the_job_until_their_loss_is_accepted(stream):
 def test_trimming_is_told_what_the_slowest_output_or_a_broken_job_still_needs(stream):
     def unread():
         cluster = stream.feed.cluster
-        return first_unread(stream.project, cluster, cluster.describe(stream.feed.topic))
+        return first_unread(stream.project, cluster)(cluster.describe(stream.feed.topic))
 
     stream.send(*events(1, 2))
     assert unread() == {}

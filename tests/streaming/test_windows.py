@@ -40,7 +40,7 @@ def test_a_window_counts_all_partitions_and_its_rows_outlast_the_process(stream)
 
     assert stream.values(COUNTS) == [(0, "ada", 2), (0, "bob", 1), (10, "ada", 2)]
     cluster = stream.feed.cluster
-    assert first_unread(stream.project, cluster, cluster.describe(stream.feed.topic)) == {0: 3, 1: 1}
+    assert first_unread(stream.project, cluster)(cluster.describe(stream.feed.topic)) == {0: 3, 1: 1}
 
 
 def test_a_late_row_is_kept_once_for_each_window_that_it_missed(stream):

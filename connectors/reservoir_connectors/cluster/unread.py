@@ -1,6 +1,6 @@
 """What the project's sinks have yet to read, whether or not they are running."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -14,8 +14,8 @@ from reservoir_connectors.configs import Config, parse_config
 _RETURN_WITHIN = timedelta(days=7)  # a sink whose file went more recently may well come back
 
 
-def first_unread(project: Project, cluster: Cluster, topic: Topic) -> dict[int, int]:
-    """For each partition that a sink reads, the lowest offset that one still needs, running or not."""
+def first_unread(project: Project, cluster: Cluster) -> Callable[[Topic], dict[int, int]]:
+    """Reads the sinks once. For each partition that one reads, the result finds the lowest offset still needed."""
     with closing(Store(cluster)) as store:
         entries = store.entries()
     since = datetime.now(UTC) - _RETURN_WITHIN
@@ -26,8 +26,17 @@ def first_unread(project: Project, cluster: Cluster, topic: Topic) -> dict[int, 
         for name, listing in host.catalog.listings().items()
         if name not in entries or listing.keys != entries[name].keys
     ]
-    needs = [need for keys in (*kept, *filed) if (need := _needed(project, cluster, keys, topic))]
-    return {number: min(need[number] for need in needs) for number in range(topic.partitions) if needs}
+    sinks = [
+        (keys, _parsed(project, keys))
+        for keys in (*kept, *filed)
+        if keys.get("topics") or keys.get("topics.regex")
+    ]
+
+    def of(topic: Topic) -> dict[int, int]:
+        needs = [need for keys, config in sinks if (need := _needed(cluster, keys, config, topic))]
+        return {number: min(need[number] for need in needs) for number in range(topic.partitions) if needs}
+
+    return of
 
 
 def sink_lag(project: Project, cluster: Cluster, keys: Mapping[str, str]) -> int | None:
@@ -47,12 +56,18 @@ def sink_lag(project: Project, cluster: Cluster, keys: Mapping[str, str]) -> int
     return lag
 
 
-def _needed(project: Project, cluster: Cluster, keys: Mapping[str, str], topic: Topic) -> list[int] | None:
-    if not (named := keys.get("topics", "")) and not keys.get("topics.regex"):
-        return None
+def _parsed(project: Project, keys: Mapping[str, str]) -> Config | None:
     try:
-        config = parse_config(keys, project.root)
-    except ReservoirError:  # it runs again once it is mended, from positions that we cannot ask for
+        return parse_config(keys, project.root)
+    except ReservoirError:
+        return None
+
+
+def _needed(
+    cluster: Cluster, keys: Mapping[str, str], config: Config | None, topic: Topic
+) -> list[int] | None:
+    if config is None:  # it runs again once it is mended, from positions that we cannot ask for
+        named = keys.get("topics", "")
         may_read = not named or "${" in named or topic.name in map(str.strip, named.split(","))
         return [0] * topic.partitions if may_read else None
     return _next_offsets(cluster, config, [topic])[topic] if config.reads(topic.name) else None

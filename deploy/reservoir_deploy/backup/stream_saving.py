@@ -108,10 +108,10 @@ def _await_readers(
     project: Project, cluster: Cluster, cut: _Cut, patience: float, notes: list[str]
 ) -> set[Topic]:
     """The topics whose sinks and streaming jobs have passed the cut."""
-    readers = [reader.load() for reader in plugins("readers").values()]
+    readers = [reader.load()(project, cluster) for reader in plugins("readers").values()]
     deadline, read = time.monotonic() + patience, set()
     for topic, ends in cut.ends.items():
-        while any(ends) and (needs := [need for ask in readers if (need := ask(project, cluster, topic))]):
+        while any(ends) and (needs := [need for ask in readers if (need := ask(topic))]):
             unread = sum(max(end - min(need[n] for need in needs), 0) for n, end in enumerate(ends))
             if not unread:
                 read.add(topic)

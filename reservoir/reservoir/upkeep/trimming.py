@@ -56,7 +56,7 @@ def _trim(project: Project, table: Table, now: float) -> int:
         stored |= {number: 0 for number, floor in floors(each, topic.id).items() if floor > oldest[number]}
     if any(offset > oldest[number] for number, offset in stored.items()):
         for reader in plugins("readers").values():
-            for number, needed in reader.load()(project, cluster, topic).items():
+            for number, needed in reader.load()(project, cluster)(topic).items():
                 stored[number] = min(stored[number], needed)
     cuts = {number: offset for number, offset in stored.items() if offset > oldest[number]}
     # Kafka deletes by name, so look again that the name still means this topic.

@@ -1,5 +1,6 @@
 """What the project's streaming jobs have yet to read, whether or not they are running."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -15,27 +16,47 @@ from reservoir.lake.job_tables import folder_name
 from reservoir.naming import table_of
 from reservoir.project import Project
 
-
-def first_unread(project: Project, cluster: Cluster, topic: Topic) -> dict[int, int]:
-    """For each partition that a job reads, the lowest offset that one still needs."""
-    needs = [need for path in job_files(project) for need in _needs(project, cluster, path, topic)]
-    return {number: min(need[number] for need in needs) for number in range(topic.partitions) if needs}
+Needs = Callable[[Topic], list[list[int]]]
 
 
-def _needs(project: Project, cluster: Cluster, path: Path, topic: Topic) -> list[list[int]]:
-    try:
-        if not (job := read_job(path)).when.streaming:
-            return []
-        if job.faust:
-            return _of_faust(cluster, job, topic)
-        flows = [flow for flow in flows_of(project, job, cluster.topic_names()) if flow.topic == topic.name]
-        return [
-            need for flow in flows for need in stored_positions(project, cluster, job, flow, topic, "replay")
-        ]
-    except ReservoirError:  # it runs again once it is mended, from positions that we cannot ask for
+def first_unread(project: Project, cluster: Cluster) -> Callable[[Topic], dict[int, int]]:
+    """Reads the jobs once. For each partition that one reads, the result finds the lowest offset still needed."""
+    readers = [reader for path in job_files(project) if (reader := _reader(project, cluster, path))]
+
+    def of(topic: Topic) -> dict[int, int]:
+        needs = [need for reader in readers for need in reader(topic)]
+        return {number: min(need[number] for need in needs) for number in range(topic.partitions) if needs}
+
+    return of
+
+
+def _reader(project: Project, cluster: Cluster, path: Path) -> Needs | None:
+    def guessed(topic: Topic) -> list[list[int]]:
+        """A broken job runs again once it is mended, from positions that we cannot ask for."""
         text = path.read_text(errors="replace").lower()
         may_read = "faust" in text or ("streaming" in text and table_of(project.settings, topic.name) in text)
         return [[0] * topic.partitions] if may_read else []
+
+    def asked(topic: Topic) -> list[list[int]]:
+        own = [flow for flow in flows if flow.topic == topic.name]
+        try:
+            if job.faust:
+                return _of_faust(cluster, job, topic)
+            return [
+                need
+                for flow in own
+                for need in stored_positions(project, cluster, job, flow, topic, "replay")
+            ]
+        except ReservoirError:
+            return guessed(topic)
+
+    try:
+        if not (job := read_job(path)).when.streaming:
+            return None
+        flows = [] if job.faust else list(flows_of(project, job, cluster.topic_names()))
+    except ReservoirError:
+        return guessed
+    return asked
 
 
 def _of_faust(cluster: Cluster, job: Job, topic: Topic) -> list[list[int]]:
