@@ -57,7 +57,7 @@ def burst(roles: Sequence[str], load: float, seconds: int, output: Path | None) 
                 print(f"{work.check()}\n", flush=True)
         save(timelines, output)
         if max(moment.workers for moment in timeline) == 1:
-            raise ReservoirError(f"One {role} worker was enough, or had no core to spare. Raise `--load`.")
+            note(f"No {role} worker was added: one was enough, or there was no core to spare.")
 
 
 def _drive(work: Load, role: str, rate: float, seconds: int) -> list[Moment]:
